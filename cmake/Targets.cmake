@@ -1,0 +1,38 @@
+# The flags of every target in this project. All are private, so none reaches a user's own code.
+function(gossip_configure target)
+  set_target_properties(${target} PROPERTIES
+    CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  # Without contraction to FMA, every instruction set rounds alike and so gives the same bits.
+  set(flags -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -ffp-contract=off)
+  if(GOSSIP_WERROR)
+    list(APPEND flags -Werror)
+  endif()
+  if(GOSSIP_SANITIZE)
+    list(APPEND flags -fsanitize=${GOSSIP_SANITIZE} -fno-sanitize-recover=all
+         -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+    target_link_options(${target} PUBLIC -fsanitize=${GOSSIP_SANITIZE})
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+endfunction()
+
+# The host code of one folder of the library.
+# Public headers are in include/; private ones are named from the
+# project's root, as in "core/layout.hpp".
+function(gossip_library target)
+  add_library(${target} OBJECT ${ARGN})
+  gossip_configure(${target})
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+endfunction()
+
+# A whole library, but for its device code: the real one, or the tests' emulated one.
+function(gossip_assemble_library target)
+  add_library(${target})
+  gossip_configure(${target})
+  target_compile_features(${target} INTERFACE cxx_std_20)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE fmt::fmt
+    PUBLIC gossip_core gossip_topologies gossip_mixing gossip_compressors gossip_engine)
+endfunction()

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <gossip/buffer.hpp>
+
+#include <cstddef>
+#include <memory>
+
+namespace gossip {
+
+/// Ties a transfer to work on a device. The transport calls it, from any thread, one call at a
+/// time, and it never blocks.
+class Gate {
+ public:
+  virtual ~Gate() = default;
+
+  /// Whether the transport may touch the first `bytes` bytes yet.
+  virtual bool is_open(std::size_t bytes) = 0;
+  /// The first `bytes` bytes of a receive are in place.
+  virtual void arrived(std::size_t /*bytes*/) {}
+};
+
+/// What a transport sends, or receives into.
+struct Parcel {
+  Buffer bytes;
+  std::shared_ptr<Gate> gate{};
+  /// The size of the receiver's buffer, where a send is shorter than that.
+  std::size_t room = 0;
+};
+
+}  // namespace gossip

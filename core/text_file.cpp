@@ -1,0 +1,76 @@
+#include <gossip/error.hpp>
+#include <gossip/text.hpp>
+#include <gossip/text_file.hpp>
+
+#include <fmt/core.h>
+#include <iconv.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+namespace gossip {
+namespace {
+
+std::optional<std::string> from_utf16(std::string bytes) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;
+  std::string text(2 * bytes.size(), '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = text.size();
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  text.resize(text.size() - out_left);
+  return in_left == 0 ? std::optional(text) : std::nullopt;
+}
+
+std::string with_line_feeds(std::string_view text) {
+  std::string result;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '\r') {
+      result += text[i];
+    } else if (i + 1 == text.size() || text[i + 1] != '\n') {
+      result += '\n';
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string read_text_file(const std::string& path, std::string_view kind, std::size_t max_bytes) {
+  const auto refusal = [&](std::string_view cause) {
+    return InputError(fmt::format("cannot read the {} '{}': {}", kind, path, cause));
+  };
+  const auto system_refusal = [&] {
+    return refusal(std::generic_category().message(errno) + "; check the path");
+  };
+
+  const auto close = [](std::FILE* open) { std::fclose(open); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  if (!file) throw system_refusal();
+  std::string text;
+  std::array<char, 1 << 16> piece{};
+  while (const std::size_t count = std::fread(piece.data(), 1, piece.size(), file.get())) {
+    text.append(piece.data(), count);
+    if (text.size() > max_bytes) {
+      throw refusal(fmt::format("it is over the limit of {}; is it the right file?",
+                                format_bytes(static_cast<double>(max_bytes))));
+    }
+  }
+  if (std::ferror(file.get()) != 0) throw system_refusal();
+
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    text = from_utf16(text).value_or(std::string(1, '\0'));
+  }
+  if (text.find('\0') != std::string::npos) throw refusal("it is not text; save it as UTF-8");
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  return with_line_feeds(std::string_view(text).substr(
+      text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+}
+
+}  // namespace gossip

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <gossip/device.hpp>
+
+#include <cassert>
+#include <cstddef>
+
+namespace gossip {
+
+/// A model-sized operand, in the memory of the back end that works on it: one flat buffer, or a
+/// table with a pointer to each tensor.
+struct Vector {
+  float* flat = nullptr;
+  float* const* tensors = nullptr;
+
+  /// The start of a tensor whose flat offset is `offset`. Null if it is absent; it then reads as 0.
+  [[nodiscard]] GOSSIP_HOST_DEVICE float* at(std::size_t tensor, std::size_t offset) const {
+    if (tensors != nullptr) return tensors[tensor];
+    return flat != nullptr ? flat + offset : nullptr;
+  }
+
+  friend bool operator==(const Vector&, const Vector&) = default;
+};
+
+/// A linear combination, written as in `y * z - h`, and evaluated from left to right.
+struct Sum {
+  static constexpr int max_terms = 4;
+
+  struct Term {
+    float scale = 0;
+    Vector vector;
+  };
+
+  Sum() = default;
+  Sum(Vector vector) : terms{{1, vector}}, count(1) {}
+
+  Term terms[max_terms];  // NOLINT(*-avoid-c-arrays): device code reads it
+  int count = 0;
+};
+
+inline Sum operator*(double scale, Sum sum) {
+  for (int i = 0; i < sum.count; ++i) {
+    sum.terms[i].scale = static_cast<float>(scale * sum.terms[i].scale);
+  }
+  return sum;
+}
+
+inline Sum operator+(Sum left, const Sum& right) {
+  assert(left.count + right.count <= Sum::max_terms);
+  for (int i = 0; i < right.count; ++i) left.terms[left.count++] = right.terms[i];
+  return left;
+}
+
+inline Sum operator-(const Sum& left, const Sum& right) { return left + -1.0 * right; }
+
+}  // namespace gossip

@@ -1,0 +1,125 @@
+#include "core/vector_kernels.hpp"
+
+#include <algorithm>
+#include <array>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/vector_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "core/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace gossip::simd::HWY_NAMESPACE {
+namespace {
+
+template <std::size_t Count>
+void combine_terms(std::span<const Scaled> given, std::span<float> target) {
+  // A local copy, which stores to the target cannot alias, stays in registers.
+  std::array<Scaled, Count> terms{};
+  std::copy_n(given.begin(), Count, terms.begin());
+  float* const out = target.data();
+  for_each_vector(target.size(), [&](auto d, std::size_t i) HWY_ATTR {
+    auto sum = hn::Mul(hn::Set(d, terms[0].scale), hn::LoadU(d, terms[0].values + i));
+    for (std::size_t t = 1; t < Count; ++t) {
+      prefetch_next_tile(terms[t].values + i);  // the first term is usually in cache already
+      sum = hn::Add(sum, hn::Mul(hn::Set(d, terms[t].scale), hn::LoadU(d, terms[t].values + i)));
+    }
+    hn::StoreU(sum, d, out + i);
+  });
+}
+
+void combine(std::span<const Scaled> terms, std::span<float> target) {
+  switch (terms.size()) {
+    case 0:
+      return std::fill(target.begin(), target.end(), 0.0F);
+    case 1:
+      return combine_terms<1>(terms, target);
+    case 2:
+      return combine_terms<2>(terms, target);
+    case 3:
+      return combine_terms<3>(terms, target);
+    default:
+      return combine_terms<4>(terms, target);
+  }
+}
+
+void copy_where(const float* where, const float* values, std::span<float> target) {
+  for_each_vector(target.size(), [=](auto d, std::size_t i) HWY_ATTR {
+    const auto stays = hn::Eq(hn::LoadU(d, where + i), hn::Zero(d));
+    hn::StoreU(hn::IfThenElse(stays, hn::LoadU(d, &target[i]), hn::LoadU(d, values + i)), d,
+               &target[i]);
+  });
+}
+
+template <Norm Kind>
+double sum_in_lanes(std::span<const float> values) {
+  constexpr std::size_t width = 16;
+  const hn::CappedTag<double, width / 2> d;
+  const hn::Rebind<float, decltype(d)> narrow;
+  const auto load = [&](std::size_t i) HWY_ATTR {
+    const auto v = hn::PromoteTo(d, hn::LoadU(narrow, values.data() + i));
+    return Kind == Norm::squares ? hn::Mul(v, v) : hn::Abs(v);
+  };
+
+  std::array<double, width> partial{};
+  const std::size_t whole = values.size() / width * width;
+  for (std::size_t lane = 0; lane < width / 2; lane += hn::Lanes(d)) {
+    auto low = hn::Zero(d);
+    auto high = hn::Zero(d);
+    for (std::size_t i = lane; i < whole; i += width) {
+      low = hn::Add(low, load(i));
+      high = hn::Add(high, load(i + width / 2));
+    }
+    hn::StoreU(low, d, &partial[lane]);
+    hn::StoreU(high, d, &partial[lane + width / 2]);
+  }
+  for (std::size_t i = whole; i < values.size(); ++i) {
+    const double v = values[i];
+    partial[i - whole] += Kind == Norm::squares ? v * v : std::abs(v);
+  }
+  for (std::size_t half = width / 2; half > 0; half /= 2) {
+    for (std::size_t lane = 0; lane < half; ++lane) partial[lane] += partial[lane + half];
+  }
+  return partial[0];
+}
+
+double sum_of(Norm norm, std::span<const float> values) {
+  return norm == Norm::squares ? sum_in_lanes<Norm::squares>(values)
+                               : sum_in_lanes<Norm::magnitudes>(values);
+}
+
+const char* target_name() { return hwy::TargetName(HWY_TARGET); }
+
+}  // namespace
+}  // namespace gossip::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gossip::simd {
+
+HWY_EXPORT(combine);
+HWY_EXPORT(copy_where);
+HWY_EXPORT(sum_of);
+HWY_EXPORT(target_name);
+
+void combine(std::span<const Scaled> terms, std::span<float> target) {
+  HWY_DYNAMIC_DISPATCH(combine)(terms, target);
+}
+
+void copy_where(const float* where, const float* values, std::span<float> target) {
+  HWY_DYNAMIC_DISPATCH(copy_where)(where, values, target);
+}
+
+void add_scaled(float scale, const float* values, std::span<float> target) {
+  combine(std::array<Scaled, 2>{{{1, target.data()}, {scale, values}}}, target);
+}
+
+double sum_of(Norm norm, std::span<const float> values) {
+  return HWY_DYNAMIC_DISPATCH(sum_of)(norm, values);
+}
+
+std::string instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+
+}  // namespace gossip::simd
+#endif
