@@ -1,0 +1,56 @@
+#pragma once
+
+#include <Eigen/Core>
+
+#include <deque>
+#include <vector>
+
+namespace gossip::mixings {
+
+/// Minimises a smooth convex `objective(x, gradient)` by L-BFGS with backtracking, until twenty
+/// steps together gain less than `negligible_gain`. `first_step` scales the first gradient.
+template <class Objective>
+void minimise(const Objective& objective, Eigen::VectorXd& x, double first_step,
+              double negligible_gain) {
+  constexpr std::size_t memory = 20;
+  constexpr std::size_t most_steps = 1000;
+  struct Pair {
+    Eigen::VectorXd step;
+    Eigen::VectorXd change;  // of the gradient
+    double curvature = 0;
+  };
+
+  std::deque<Pair> history;  // newest first
+  Eigen::VectorXd gradient(x.size());
+  Eigen::VectorXd next_gradient(x.size());
+  std::vector<double> values{objective(x, gradient)};
+  while (values.size() < most_steps &&
+         (values.size() <= memory ||
+          values[values.size() - 1 - memory] - values.back() > negligible_gain)) {
+    Eigen::VectorXd step = -gradient;
+    std::vector<double> parts;
+    for (const Pair& pair : history) {
+      parts.push_back(pair.step.dot(step) / pair.curvature);
+      step -= parts.back() * pair.change;
+    }
+    step *= history.empty() ? first_step : history[0].curvature / history[0].change.squaredNorm();
+    for (std::size_t i = history.size(); i-- > 0;) {
+      step += (parts[i] - history[i].change.dot(step) / history[i].curvature) * history[i].step;
+    }
+
+    double value = 0;
+    while (!((value = objective(x + step, next_gradient)) <=
+             values.back() + 1e-4 * gradient.dot(step))) {
+      step /= 4;
+      if (!(step.norm() > 1e-10)) return;
+    }
+    const Eigen::VectorXd change = next_gradient - gradient;
+    if (step.dot(change) > 1e-20) history.push_front({step, change, step.dot(change)});
+    if (history.size() > memory) history.pop_back();
+    x += step;
+    gradient = next_gradient;
+    values.push_back(value);
+  }
+}
+
+}  // namespace gossip::mixings

@@ -1,0 +1,155 @@
+#include <gossip/analysis.hpp>
+#include <gossip/error.hpp>
+#include <gossip/schedule.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace gossip {
+namespace {
+
+// A user's own topology or rule may be wrong; that must not reach the transport.
+template <class Weigh>
+void weigh_edges(const Topology& topology, int worker, const std::vector<Edge>& edges,
+                 std::vector<Share>& shares, const Weigh& weigh) {
+  const auto fault = [&](std::string_view cause, int peer) {
+    return InputError(fmt::format("topology '{}': the edge between workers {} and {} {}",
+                                  topology.name(), worker, peer, cause));
+  };
+  shares.clear();
+  for (const Edge& edge : edges) {
+    if (edge.peer < 0 || edge.peer >= topology.workers()) {
+      throw fault(fmt::format("leaves the range 0 to {}", topology.workers() - 1), edge.peer);
+    }
+    if (edge.peer == worker) continue;
+    const double weight = weigh(edge);
+    if (!std::isfinite(weight)) throw fault("has a weight that is not finite", edge.peer);
+    if (weight != 0) shares.push_back({edge.peer, weight});
+  }
+  std::sort(shares.begin(), shares.end(),
+            [](const Share& a, const Share& b) { return a.peer < b.peer; });
+  for (std::size_t i = 1; i < shares.size(); ++i) {
+    if (shares[i].peer == shares[i - 1].peer) {
+      throw fault("is listed twice; list it once, with a multiplicity", shares[i].peer);
+    }
+  }
+}
+
+/// The edges of a schedule whose weight is not 0.
+class WeightedEdges final : public Topology {
+ public:
+  explicit WeightedEdges(const Schedule& schedule)
+      : Topology("", schedule.topology().workers(), schedule.topology().traits()),
+        schedule_(schedule) {}
+
+  void out_edges(int worker, std::int64_t round, std::vector<Edge>& edges) const override {
+    for (const Share& share : schedule_.neighbourhood(worker, round).out)
+      edges.push_back({share.peer});
+  }
+  void in_edges(int worker, std::int64_t round, std::vector<Edge>& edges) const override {
+    for (const Share& share : schedule_.neighbourhood(worker, round).in)
+      edges.push_back({share.peer});
+  }
+
+ private:
+  const Schedule& schedule_;
+};
+
+}  // namespace
+
+double Neighbourhood::row_sum() const {
+  double sum = keep;
+  for (const Share& share : in) sum += share.weight;
+  return sum;
+}
+
+bool Neighbourhood::row_sums_to_one() const { return std::abs(row_sum() - 1) < 1e-9; }
+
+Schedule::Schedule(std::shared_ptr<const Topology> topology, std::shared_ptr<const Mixing> mixing)
+    : topology_(std::move(topology)),
+      mixing_(std::move(mixing)),
+      weights_(mixing_->prepare(*topology_)) {
+  if (weights_.name.empty()) weights_.name = mixing_->name();
+  if (!weights_.always_mixes) require_gap();
+}
+
+void Schedule::require_gap() const {
+  const auto refusal = [&](std::string_view cause, std::string_view remedy) {
+    return InputError(
+        fmt::format("'{}' weights on topology '{}' {}, so the workers may never agree; {}",
+                    weights_.name, topology_->name(), cause, remedy));
+  };
+  const Survey shape = survey(*this);
+  if (shape.least_kept_share > 1e-9 && shape.least_weight > 0) {
+    // Then being connected is enough, and a rule of degrees gives no edge a weight of 0.
+    if (weights_.same_for_all || !topology_->traits().period) return;
+    const std::optional<GapInReach> gap = find_gap_in_reach(WeightedEdges(*this));
+    if (!gap) return;
+    throw refusal(
+        "have no spectral gap",
+        fmt::format("give weight to edges that lead from worker {} to {}", gap->from, gap->to));
+  }
+  const std::optional<Spectrum> found = spectrum(*this);
+  if (found && found->gap > 1e-9) return;
+  throw refusal(found ? "have no spectral gap"
+                      : "let a worker keep nothing, and their spectral gap cannot be computed",
+                fmt::format("use mixing '{}:lazy'", mixing_->name()));
+}
+
+int Schedule::representative_workers() const {
+  return topology_->traits().circulant && weights_.same_for_all ? 1 : topology_->workers();
+}
+
+std::vector<std::string> Schedule::notes() const {
+  std::vector<std::string> all = topology_->notes();
+  all.insert(all.end(), weights_.notes.begin(), weights_.notes.end());
+  return all;
+}
+
+void Schedule::neighbourhood(int worker, std::int64_t round, Neighbourhood& result) const {
+  if (worker < 0 || worker >= topology_->workers() || round < 0) {
+    throw InputError(fmt::format("there is no worker {} in round {}; workers are 0 to {}", worker,
+                                 round, topology_->workers() - 1));
+  }
+  thread_local std::vector<Edge> edges;  // kept, so that a steady step allocates nothing
+
+  edges.clear();
+  topology_->out_edges(worker, round, edges);
+  weigh_edges(*topology_, worker, edges, result.out,
+              [&](const Edge& edge) { return weights_.of(worker, edge, round); });
+  result.keep = 1;
+  for (const Share& share : result.out) result.keep -= share.weight;
+
+  edges.clear();
+  topology_->in_edges(worker, round, edges);
+  weigh_edges(*topology_, worker, edges, result.in, [&](const Edge& edge) {
+    return weights_.of(edge.peer, {worker, edge.multiplicity, edge.weight}, round);
+  });
+}
+
+Neighbourhood Schedule::neighbourhood(int worker, std::int64_t round) const {
+  Neighbourhood result;
+  neighbourhood(worker, round, result);
+  return result;
+}
+
+std::vector<std::vector<double>> Schedule::matrix(std::int64_t round) const {
+  const int workers = topology_->workers();
+  std::vector<std::vector<double>> w(workers, std::vector<double>(workers));
+  Neighbourhood near;
+  for (int from = 0; from < workers; ++from) {
+    neighbourhood(from, round, near);
+    w[from][from] = near.keep;
+    for (const Share& share : near.out) w[share.peer][from] = share.weight;
+  }
+  return w;
+}
+
+std::int64_t Schedule::representative_rounds() const {
+  constexpr std::int64_t sample = 32;
+  return topology_->traits().period.value_or(sample);
+}
+
+}  // namespace gossip

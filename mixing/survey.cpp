@@ -1,0 +1,103 @@
+#include <gossip/analysis.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace gossip {
+namespace {
+
+void widen(Survey::Range& range, std::size_t value) {
+  range.least = std::min(range.least, static_cast<int>(value));
+  range.most = std::max(range.most, static_cast<int>(value));
+}
+
+}  // namespace
+
+Survey survey(const Schedule& schedule) {
+  const int workers = schedule.representative_workers();
+  const std::int64_t rounds = schedule.representative_rounds();
+  Survey result;
+  result.out_degree.least = result.in_degree.least = std::numeric_limits<int>::max();
+  Neighbourhood near;
+  for (int worker = 0; worker < workers; ++worker) {
+    double messages = 0;
+    for (std::int64_t round = 0; round < rounds; ++round) {
+      schedule.neighbourhood(worker, round, near);
+      widen(result.out_degree, near.out.size());
+      widen(result.in_degree, near.in.size());
+      messages += static_cast<double>(near.out.size());
+      result.directed |=
+          !std::equal(near.out.begin(), near.out.end(), near.in.begin(), near.in.end(),
+                      [](const Share& a, const Share& b) { return a.peer == b.peer; });
+      result.doubly_stochastic &= near.row_sums_to_one();
+      result.least_kept_share = std::min(result.least_kept_share, near.keep);
+      for (const Share& share : near.out)
+        result.least_weight = std::min(result.least_weight, share.weight);
+    }
+    const double mean = messages / static_cast<double>(rounds);
+    result.mean_out_degree += mean / workers;
+    result.busiest_mean_out_degree = std::max(result.busiest_mean_out_degree, mean);
+  }
+  return result;
+}
+
+bool is_static_and_symmetric(const Schedule& schedule) {
+  if (schedule.topology().traits().period != 1) return false;
+  const auto mirrors = [](const Share& a, const Share& b) {
+    return a.peer == b.peer && std::abs(a.weight - b.weight) < 1e-9;
+  };
+  Neighbourhood near;
+  for (int worker = 0; worker < schedule.representative_workers(); ++worker) {
+    schedule.neighbourhood(worker, 0, near);
+    if (!std::ranges::equal(near.out, near.in, mirrors)) return false;
+  }
+  return true;
+}
+
+double least_stationary_weight(const Schedule& schedule) {
+  const Survey shape = survey(schedule);
+  if (shape.doubly_stochastic) return 1;
+
+  // The weights of a slow graph may not settle within this work, but they only spread further.
+  constexpr double most_edge_visits = 4e6;
+  const int workers = schedule.topology().workers();
+  const std::int64_t period = schedule.representative_rounds();
+  const double visits = static_cast<double>(period * workers) * (1 + shape.mean_out_degree);
+  std::vector<double> y(workers, 1);
+  std::vector<double> next(workers);
+  Neighbourhood near;
+  double least = 1;
+  for (int pass = 0; pass < std::max(2.0, most_edge_visits / visits); ++pass) {
+    const std::vector<double> before = y;
+    least = 1;
+    for (std::int64_t round = 0; round < period; ++round) {
+      for (int worker = 0; worker < workers; ++worker) {
+        schedule.neighbourhood(worker, round, near);
+        next[worker] = near.keep * y[worker];
+        for (const Share& share : near.in) next[worker] += share.weight * y[share.peer];
+        least = std::min(least, next[worker]);
+      }
+      y.swap(next);
+    }
+    if (std::equal(y.begin(), y.end(), before.begin(),
+                   [](double a, double b) { return std::abs(a - b) < 1e-9; }))
+      break;
+  }
+  return least;
+}
+
+std::vector<std::string> warnings_about(const Schedule& schedule) {
+  std::vector<std::string> warnings = schedule.notes();
+  if (const double y = least_stationary_weight(schedule); y < 0.2) {
+    warnings.push_back(fmt::format(
+        "a worker's push-sum weight falls to {:.2g} on this graph, and its rate is divided by "
+        "that, so training may diverge; lower the rate, or balance the graph",
+        y));
+  }
+  return warnings;
+}
+
+}  // namespace gossip

@@ -1,0 +1,103 @@
+// Static graphs from the literature.
+#include "topologies/listed_topology.hpp"
+
+#include <gossip/error.hpp>
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cmath>
+
+namespace gossip::topologies {
+namespace {
+
+/// A tree in which each worker but the first is joined to `parent(worker)`.
+Built rooted(const Spec& spec, int workers, int (*parent)(int)) {
+  require_listable(spec, 2.0 * workers);
+  Links links;
+  for (int worker = 1; worker < workers; ++worker) links.emplace_back(worker, parent(worker));
+  return undirected_graph(spec.name(), workers, links);
+}
+
+[[noreturn]] void refuse_size(const Spec& spec, int workers, std::string_view needed) {
+  throw InputError(
+      fmt::format("topology '{}' needs {}, not {}; change the workers, or use "
+                  "'random-regular:4', which takes any number",
+                  spec.name(), needed, workers));
+}
+
+/// By Fermat's little theorem.
+int inverse_modulo(std::int64_t value, int prime) {
+  std::int64_t result = 1;
+  for (int exponent = prime - 2; exponent > 0; exponent /= 2, value = value * value % prime) {
+    if (exponent % 2 == 1) result = result * value % prime;
+  }
+  return static_cast<int>(result);
+}
+
+}  // namespace
+
+Built star(Spec& spec, const TopologyRequest& request) {
+  return rooted(spec, request.workers, [](int /*worker*/) { return 0; });
+}
+
+Built chain(Spec& spec, const TopologyRequest& request) {
+  return rooted(spec, request.workers, [](int worker) { return worker - 1; });
+}
+
+Built tree(Spec& spec, const TopologyRequest& request) {
+  return rooted(spec, request.workers, [](int worker) { return (worker - 1) / 2; });
+}
+
+Built expander(Spec& spec, const TopologyRequest& request) {
+  const int n = request.workers;
+  for (int divisor = 2; divisor * divisor <= n; ++divisor) {
+    if (n % divisor == 0) refuse_size(spec, n, "a prime number of workers");
+  }
+  require_listable(spec, 4.0 * n);
+  Links links;
+  for (int worker = 0; worker < n; ++worker) {
+    links.emplace_back(worker, (worker + 1) % n);
+    if (worker > 0) links.emplace_back(worker, inverse_modulo(worker, n));
+  }
+  return undirected_graph(spec.name(), n, links);
+}
+
+// The Margulis-Gabber-Galil graph on pairs (x, y) modulo m.
+Built margulis(Spec& spec, const TopologyRequest& request) {
+  const auto m = static_cast<int>(std::lround(std::sqrt(request.workers)));
+  if (m * m != request.workers) refuse_size(spec, request.workers, "a square number of workers");
+  require_listable(spec, 8.0 * m * m);
+  Links links;
+  for (int worker = 0; worker < m * m; ++worker) {
+    const int x = worker / m;
+    const int y = worker % m;
+    for (const int extra : {0, 1}) {
+      links.emplace_back(worker, (x + 2 * y + extra) % m * m + y);
+      links.emplace_back(worker, x * m + (y + 2 * x + extra) % m);
+    }
+  }
+  return undirected_graph(spec.name(), m * m, links);
+}
+
+// Which of 14 events each of 18 women attended (Davis, Gardner and Gardner, 1941).
+Built social(Spec& spec, const TopologyRequest& request) {
+  constexpr std::array<std::string_view, 18> attended{
+      "xxxxxx.xx.....", "xxx.xxxx......", ".xxxxxxxx.....", "x.xxxxxx......", "..xxx.x.......",
+      "..x.xx.x......", "....xxxx......", ".....x.xx.....", "....x.xxx.....", "......xxx..x..",
+      ".......xxx.x..", ".......xxx.xxx", "......xxxx.xxx", ".....xx.xxxxxx", "......xx.xxx..",
+      ".......xx.....", "........x.x...", "........x.x...",
+  };
+  constexpr int women = attended.size();
+  constexpr int events = attended[0].size();
+  if (request.workers != women + events) refuse_size(spec, request.workers, "32 workers");
+  Links links;
+  for (int woman = 0; woman < women; ++woman) {
+    for (int event = 0; event < events; ++event) {
+      if (attended[woman][event] == 'x') links.emplace_back(woman, women + event);
+    }
+  }
+  return undirected_graph(spec.name(), request.workers, links);
+}
+
+}  // namespace gossip::topologies

@@ -1,0 +1,204 @@
+// `file:PATH`: an edge a line, with an optional weight; `---` starts the next phase.
+#include "core/table_file.hpp"
+#include "topologies/listed_topology.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <span>
+
+namespace gossip::topologies {
+namespace {
+
+using Row = TableFile::Row;
+
+struct Columns {
+  std::size_t from = 0;
+  std::size_t to = 1;
+  std::size_t weight = 2;
+  std::size_t count = 3;
+};
+
+bool is_heading(const Row& row) {
+  const auto is_number = [&](std::size_t i) {
+    return i < row.cells.size() && TableFile::parse(row.cells[i]);
+  };
+  // "O 1" and "n/a 1" are more likely broken edges than titles, but "Graph 8" is a title.
+  const std::string& first = row.cells[0];
+  const bool is_word = first.size() > 3 &&
+                       std::all_of(first.begin(), first.end(),
+                                   [](unsigned char letter) { return std::isalpha(letter) != 0; });
+  return !is_number(0) && (!is_number(1) || is_word);
+}
+
+/// A header that names its columns may have them in any order, and others besides.
+void read_heading(const Row& row, Columns& columns) {
+  const auto find = [&](std::initializer_list<std::string_view> names) {
+    const auto cell = std::find_if(row.cells.begin(), row.cells.end(), [&](std::string name) {
+      for (char& letter : name)
+        letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+      return std::find(names.begin(), names.end(), name) != names.end();
+    });
+    return static_cast<std::size_t>(cell - row.cells.begin());
+  };
+  const std::size_t count = row.cells.size();
+  const std::size_t from = find({"from", "source", "src", "sender"});
+  const std::size_t to = find({"to", "target", "dst", "destination", "receiver"});
+  if (from < count && to < count) {
+    const std::size_t weight = find({"weight", "w", "share"});
+    columns = {from, to, count == 2 ? 2 : weight, std::max<std::size_t>(count, 3)};
+  } else if (row.cells[0].empty() && count >= 3) {
+    columns = {1, 2, 3, 4};  // after a column of row numbers
+  }
+}
+
+class EdgeListReader {
+ public:
+  EdgeListReader(const std::string& path, int workers, bool directed)
+      : file_(path, "edge list"), workers_(workers), directed_(directed) {}
+
+  Built read() {
+    Listed listed{"file:" + file_.path() + (directed_ ? ":directed" : ""), workers_};
+    for (const TableFile::Section& section : file_.sections()) {
+      const auto first_edge = std::find_if_not(section.begin(), section.end(), is_heading);
+      for (auto row = section.begin(); row != first_edge; ++row) read_heading(*row, columns_);
+      if (first_edge != section.end())
+        listed.phases.push_back(read_phase({first_edge, section.end()}));
+    }
+    if (listed.phases.empty()) {
+      file_.fail("it has no edges; write two worker numbers, counted from 0, on each line");
+    }
+    listed.weighted = *weighted_;
+    if (renormalised_)
+      listed.notes.push_back(file_.path() +
+                             ": the weights were rounded, so they were renormalised");
+
+    Built topology = listed_topology(std::move(listed));
+    if (const auto gap = find_gap_in_reach(*topology)) {
+      file_.fail(fmt::format(
+          "worker {} cannot be reached from worker {}; {}", gap->to, gap->from,
+          mentions_worker_0() ? "add edges, or check the number of workers" : numbered_from_1));
+    }
+    return topology;
+  }
+
+ private:
+  static constexpr const char* numbered_from_1 =
+      "the workers seem to be numbered from 1, so subtract 1 from each: they count from 0";
+
+  struct Entry {
+    TableFile::Number weight;
+    const Row* row;
+  };
+
+  using Entries = std::map<std::pair<int, int>, Entry>;
+
+  [[nodiscard]] bool mentions_worker_0() const {
+    for (const TableFile::Section& section : file_.sections()) {
+      for (const Row& row : section) {
+        for (const std::size_t column : {columns_.from, columns_.to}) {
+          const auto number =
+              column < row.cells.size() ? TableFile::parse(row.cells[column]) : std::nullopt;
+          if (number && number->value == 0) return true;
+        }
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] int worker_in(const Row& row, std::size_t column) const {
+    const double value = file_.number(row, column).value;
+    if (value >= 0 && value < workers_ && value == std::floor(value))
+      return static_cast<int>(value);
+    file_.fail(row, fmt::format("worker {} is out of the range 0 to {}; {}", row.cells[column],
+                                workers_ - 1,
+                                value == workers_ && !mentions_worker_0()
+                                    ? numbered_from_1
+                                    : "correct it, or check the number of workers"));
+  }
+
+  TableFile::Number weight_in(const Row& row) {
+    if (row.cells.size() > columns_.count) {
+      file_.fail(row, fmt::format("it has {} cells; write two workers, and at most a weight",
+                                  row.cells.size()));
+    }
+    const bool given = columns_.weight < row.cells.size();
+    if (weighted_.value_or(given) != given) {
+      file_.fail(row, "some edges have a weight and some none; give all a weight, or none");
+    }
+    weighted_ = given;
+    const TableFile::Number weight =
+        given ? file_.number(row, columns_.weight) : TableFile::Number();
+    if (weight.value < 0)
+      file_.fail(row, "the weight is negative; for such, use mixing 'file:PATH'");
+    return weight;
+  }
+
+  Phase read_phase(std::span<const Row> rows) {
+    Entries entries;
+    for (const Row& row : rows) {
+      const int from = worker_in(row, columns_.from);
+      const int to = worker_in(row, columns_.to);
+      const Entry entry{weight_in(row), &row};
+      const Entry& first = entries.emplace(std::pair(from, to), entry).first->second;
+      if (first.weight.value != entry.weight.value) {
+        file_.fail(
+            row, fmt::format("line {} gives this edge another weight; keep one{}", first.row->line,
+                             directed_ ? "" : ", or read the file as file:PATH:directed"));
+      }
+      if (!directed_) entries.emplace(std::pair(to, from), entry);
+    }
+    Phase phase;
+    for (auto first = entries.begin(); first != entries.end();) {
+      const auto last = entries.lower_bound({first->first.first + 1, 0});
+      const double divisor = *weighted_ ? sum_to_undo(first, last) : 1;
+      for (; first != last; ++first) {
+        phase.push_back(
+            {first->first.first, first->first.second, first->second.weight.value / divisor});
+      }
+    }
+    return phase;
+  }
+
+  /// For the edges of one sender. With a loop they must sum to 1; without, it keeps the rest.
+  double sum_to_undo(Entries::const_iterator first, Entries::const_iterator last) {
+    RoundedSum sum;
+    const Row* loop = nullptr;
+    for (auto entry = first; entry != last; ++entry) {
+      sum.add(entry->second.weight);
+      if (entry->first.first == entry->first.second) loop = entry->second.row;
+    }
+    if (loop != nullptr && !sum.is_nearly_one()) {
+      file_.fail(
+          *loop,
+          fmt::format(
+              "with this loop the weights of worker {} sum to {:.6g}, not 1; correct them, or "
+              "drop the loop so that it keeps the rest",
+              first->first.first, sum.total()));
+    }
+    if (sum.is_exactly_one() || !sum.is_nearly_one() || (loop == nullptr && sum.total() < 1))
+      return 1;
+    renormalised_ = true;
+    return sum.total();
+  }
+
+  TableFile file_;
+  int workers_;
+  bool directed_;
+  Columns columns_;
+  std::optional<bool> weighted_;
+  bool renormalised_ = false;
+};
+
+}  // namespace
+
+Built edge_list(Spec& spec, const TopologyRequest& request) {
+  const bool directed = spec.take_flag("directed");
+  const std::string path = spec.take_rest();
+  if (path.empty()) spec.fail("it needs the path of an edge list");
+  return EdgeListReader(path, request.workers, directed).read();
+}
+
+}  // namespace gossip::topologies

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <gossip/spec.hpp>
+#include <gossip/topology.hpp>
+
+#include <memory>
+
+// The built-in topologies, each with its default number of peers.
+namespace gossip::topologies {
+
+using Built = std::shared_ptr<const Topology>;
+using Maker = Built(Spec& spec, const TopologyRequest& request);
+
+Maker exponential, directed_exponential, bipartite_exponential, directed_linear, bipartite_linear,
+    ring;
+Maker hypercube, base, random_matching;
+Maker complete, star, chain, tree, grid, torus, static_exponential, expander, margulis, social,
+    random_regular, erdos_renyi;
+Maker edge_list;
+
+}  // namespace gossip::topologies

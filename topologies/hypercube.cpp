@@ -1,0 +1,36 @@
+#include "topologies/families.hpp"
+
+#include <gossip/error.hpp>
+
+#include <fmt/core.h>
+
+#include <bit>
+
+namespace gossip::topologies {
+namespace {
+
+class Hypercube final : public Topology {
+ public:
+  explicit Hypercube(int dimensions)
+      : Topology("hypercube", 1 << dimensions,
+                 {.period = dimensions, .undirected = true, .regular = true, .peers = 1}) {}
+
+  void out_edges(int worker, std::int64_t round, std::vector<Edge>& edges) const override {
+    edges.push_back({worker ^ (1 << (round % *traits().period))});
+  }
+};
+
+}  // namespace
+
+Built hypercube(Spec& /*spec*/, const TopologyRequest& request) {
+  const auto workers = static_cast<unsigned>(request.workers);
+  if (!std::has_single_bit(workers)) {
+    throw InputError(
+        fmt::format("topology 'hypercube' needs a power of two of workers, not {}; use {} or {} "
+                    "workers, or 'exponential'",
+                    workers, std::bit_floor(workers), std::bit_ceil(workers)));
+  }
+  return std::make_shared<Hypercube>(std::countr_zero(workers));
+}
+
+}  // namespace gossip::topologies
