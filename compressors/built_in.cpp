@@ -1,0 +1,96 @@
+#include "compressors/built_in.hpp"
+
+#include "core/layout.hpp"
+
+#include <gossip/buffer.hpp>
+#include <gossip/error.hpp>
+
+#include <fmt/core.h>
+
+namespace gossip::compressors {
+namespace {
+
+class SpanSource final : public TileSource {
+ public:
+  explicit SpanSource(std::span<const float> values) : values_(values) {}
+
+  std::span<const float> tile(std::size_t first, std::size_t count) override {
+    return values_.subspan(first, count);
+  }
+
+ private:
+  std::span<const float> values_;
+};
+
+std::size_t require_bytes(const Compressor& compressor, std::size_t elements, std::size_t given) {
+  const std::size_t needed = compressor.max_bytes(Layout({elements}).elements());
+  if (given < needed) {
+    throw InputError(fmt::format("a '{}' message of {} elements takes {} bytes, but has only {}",
+                                 compressor.name(), elements, needed, given));
+  }
+  return needed;
+}
+
+}  // namespace
+
+Compressor::Traits TiledCompressor::traits() const {
+  const formats::Scheme format = scheme();
+  return {.loss = loss_,
+          .fixed_size = true,
+          .sparse = std::holds_alternative<formats::TopkScheme>(format) ||
+                    std::holds_alternative<formats::RandkScheme>(format)};
+}
+
+std::optional<formats::DenseScheme> dense_scheme(const Compressor& compressor) {
+  const auto* const built_in = dynamic_cast<const TiledCompressor*>(&compressor);
+  if (built_in == nullptr) return std::nullopt;
+  const formats::Scheme format = built_in->scheme();
+  const auto* const dense = std::get_if<formats::DenseScheme>(&format);
+  return dense != nullptr ? std::optional(*dense) : std::nullopt;
+}
+
+std::size_t TiledCompressor::encode(std::span<const float> values, std::span<std::byte> message,
+                                    const Origin& origin) const {
+  if (values.empty()) return 0;
+  const Buffer aligned = Buffer::on_host(require_bytes(*this, values.size(), message.size()));
+  const std::unique_ptr<TileEncoder> encoder = tile_encoder();
+  SpanSource source(values);
+  encoder->begin(values.size(), aligned.as(), origin);
+  for_each_tile(values.size(), [&](std::size_t first, std::size_t count) {
+    encoder->observe(first, source.tile(first, count));
+  });
+  const std::size_t size = encoder->finish(source);
+  std::copy_n(aligned.data(), size, message.begin());
+  return size;
+}
+
+void TiledCompressor::decode_add(std::span<const std::byte> message, float scale,
+                                 std::span<float> target, const Origin& origin) const {
+  if (target.empty()) return;
+  const Buffer aligned =
+      Buffer::copy_of(message.first(require_bytes(*this, target.size(), message.size())));
+  const std::unique_ptr<TileDecoder> decoder = tile_decoder();
+  decoder->begin(target.size(), aligned.as(), origin);
+  for_each_tile(target.size(), [&](std::size_t first, std::size_t count) {
+    decoder->add(first, scale, target.subspan(first, count));
+  });
+}
+
+double take_fraction(Spec& spec) {
+  const std::optional<double> fraction = spec.take_number();
+  if (!fraction || *fraction <= 0 || *fraction > 1) {
+    spec.fail("it needs the fraction to keep, above 0 and at most 1");
+  }
+  return *fraction;
+}
+
+std::uint32_t take_block(Spec& spec) {
+  return static_cast<std::uint32_t>(
+      spec.take_integer("block", 1, max_tensor_size).value_or(max_tensor_size));
+}
+
+std::string block_suffix(std::uint32_t block) {
+  return block == max_tensor_size ? "" : fmt::format(":block={}", block);
+}
+
+}  // namespace gossip::compressors

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "compressors/formats/scheme.hpp"
+
+#include <gossip/compressor.hpp>
+#include <gossip/spec.hpp>
+
+#include <memory>
+
+namespace gossip::compressors {
+
+using Built = std::shared_ptr<const Compressor>;
+using Maker = Built(Spec& spec);
+
+Maker none, fp16, bf16, topk, randk, sign, qsgd;
+
+/// A compressor with messages of fixed size that is written as a tile encoder and a tile decoder.
+/// The whole-tensor functions follow from those, so a subclass must override both.
+class TiledCompressor : public Compressor {
+ public:
+  explicit TiledCompressor(std::string name, Loss loss = Loss::heavy)
+      : name_(std::move(name)), loss_(loss) {}
+
+  [[nodiscard]] std::string name() const final { return name_; }
+  [[nodiscard]] Traits traits() const final;
+
+  [[nodiscard]] std::size_t encode(std::span<const float> values, std::span<std::byte> message,
+                                   const Origin& origin) const final;
+  void decode_add(std::span<const std::byte> message, float scale, std::span<float> target,
+                  const Origin& origin) const final;
+
+  [[nodiscard]] std::unique_ptr<TileEncoder> tile_encoder() const override = 0;
+  [[nodiscard]] std::unique_ptr<TileDecoder> tile_decoder() const override = 0;
+  [[nodiscard]] virtual formats::Scheme scheme() const = 0;
+
+ private:
+  std::string name_;
+  Loss loss_;
+};
+
+/// Of `none`, `fp16` and `bf16`; nothing for any other compressor.
+std::optional<formats::DenseScheme> dense_scheme(const Compressor& compressor);
+
+/// A smaller fraction would keep too few of the probe's elements.
+constexpr double least_probed_fraction = 1.0 / 16;
+
+/// The F of `topk:F` and `randk:F`.
+double take_fraction(Spec& spec);
+
+/// The N of `:block=N`; without it, more than any tensor holds.
+std::uint32_t take_block(Spec& spec);
+/// ":block=N", or nothing.
+std::string block_suffix(std::uint32_t block);
+
+}  // namespace gossip::compressors

@@ -1,0 +1,75 @@
+#include "compressors/codec.hpp"
+
+#include <gossip/error.hpp>
+
+#include <fmt/core.h>
+
+#include <cstring>
+#include <limits>
+
+namespace gossip {
+namespace {
+
+using Length = std::uint32_t;
+
+std::size_t padded(std::size_t bytes) { return ceil_div(bytes, 4) * 4; }
+
+}  // namespace
+
+Codec::Codec(std::shared_ptr<const Compressor> compressor, const Layout& layout)
+    : compressor_(std::move(compressor)),
+      fixed_size_(compressor_->traits().fixed_size),
+      table_bytes_(fixed_size_ ? 0 : layout.tensors() * sizeof(Length)),
+      capacity_(table_bytes_) {
+  for (std::size_t tensor = 0; tensor < layout.tensors(); ++tensor) {
+    const std::size_t elements = layout.size(tensor);
+    max_bytes_.push_back(elements == 0 ? 0 : compressor_->max_bytes(elements));
+    if (!fixed_size_ && max_bytes_.back() > std::numeric_limits<Length>::max()) {
+      throw InputError(fmt::format("compressor '{}' may need over 4 GiB for tensor {}; split it",
+                                   compressor_->name(), tensor));
+    }
+    capacity_ += padded(max_bytes_.back());
+  }
+}
+
+std::vector<std::size_t> Codec::part_offsets() const {
+  std::vector<std::size_t> offsets{table_bytes_};
+  for (const std::size_t bytes : max_bytes_) offsets.push_back(offsets.back() + padded(bytes));
+  return offsets;
+}
+
+std::span<std::byte> Codec::room(std::span<std::byte> message, std::size_t tensor,
+                                 std::size_t offset) const {
+  return message.subspan(offset, max_bytes_[tensor]);
+}
+
+void Codec::close_part(std::span<std::byte> message, std::size_t tensor, std::size_t length,
+                       std::size_t& offset) const {
+  if (fixed_size_ ? length != max_bytes_[tensor] : length > max_bytes_[tensor]) {
+    throw InputError(fmt::format("compressor '{}' wrote {} bytes where its max_bytes promised {}",
+                                 compressor_->name(), length, max_bytes_[tensor]));
+  }
+  if (!fixed_size_) {
+    const auto entry = static_cast<Length>(length);
+    std::memcpy(&message[tensor * sizeof entry], &entry, sizeof entry);
+  }
+  std::fill_n(message.data() + offset + length, padded(length) - length, std::byte{0});
+  offset += padded(length);
+}
+
+std::span<const std::byte> Codec::next_part(std::span<const std::byte> message, std::size_t tensor,
+                                            std::size_t& offset) const {
+  std::size_t length = max_bytes_[tensor];
+  if (!fixed_size_ && message.size() >= table_bytes_) {
+    Length entry = 0;
+    std::memcpy(&entry, &message[tensor * sizeof entry], sizeof entry);
+    length = entry;
+  }
+  if (offset + length > message.size()) {
+    throw Error(fmt::format("a '{}' message ends inside tensor {}; do all workers run one build?",
+                            compressor_->name(), tensor));
+  }
+  return message.subspan(std::exchange(offset, offset + padded(length)), length);
+}
+
+}  // namespace gossip

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "core/layout.hpp"
+
+#include <gossip/buffer.hpp>
+#include <gossip/compressor.hpp>
+
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace gossip {
+
+class Codec;
+
+/// A whole model, compressed.
+struct Message {
+  Codec* codec = nullptr;
+  Buffer bytes;          // room for the largest message, on the back end's device
+  std::size_t size = 0;  // how much of that is in use
+  Origin origin;         // of tensor 0
+};
+
+/// A compressor applied to a model. It frames messages, and each back end derives from it to keep
+/// its working memory.
+///
+/// A message is the tensors' parts in order, each padded to 4 bytes. Where their lengths vary, a
+/// table of those lengths comes first, 32 bits each.
+class Codec {
+ public:
+  Codec(std::shared_ptr<const Compressor> compressor, const Layout& layout);
+  virtual ~Codec() = default;
+
+  [[nodiscard]] const Compressor& compressor() const { return *compressor_; }
+  [[nodiscard]] bool fixed_size() const { return fixed_size_; }
+  /// The size of the largest message.
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+  /// Where the first tensor's part starts.
+  [[nodiscard]] std::size_t first_offset() const { return table_bytes_; }
+
+  /// Where each part starts, if the size is fixed.
+  [[nodiscard]] std::vector<std::size_t> part_offsets() const;
+
+  /// The room for a tensor's part, which starts at `offset`.
+  [[nodiscard]] std::span<std::byte> room(std::span<std::byte> message, std::size_t tensor,
+                                          std::size_t offset) const;
+  /// Records that the part took `length` bytes, and moves `offset` to the next one.
+  void close_part(std::span<std::byte> message, std::size_t tensor, std::size_t length,
+                  std::size_t& offset) const;
+  /// The part that starts at `offset`, which moves to the next one.
+  std::span<const std::byte> next_part(std::span<const std::byte> message, std::size_t tensor,
+                                       std::size_t& offset) const;
+
+ private:
+  std::shared_ptr<const Compressor> compressor_;
+  bool fixed_size_;
+  std::size_t table_bytes_;
+  std::size_t capacity_;
+  std::vector<std::size_t> max_bytes_;
+};
+
+}  // namespace gossip

@@ -1,0 +1,85 @@
+// Every element is sent: as it is, or rounded to 16 bits.
+#include "compressors/built_in.hpp"
+#include "compressors/formats/words.hpp"
+#include "compressors/host/half_kernels.hpp"
+#include "core/vector_kernels.hpp"
+
+#include <algorithm>
+#include <optional>
+
+namespace gossip::compressors {
+namespace {
+
+using formats::field;
+using Rounding = std::optional<simd::Half>;
+
+class DenseEncoder final : public TileEncoder {
+ public:
+  explicit DenseEncoder(Rounding rounding) : rounding_(rounding) {}
+
+  void begin(std::size_t /*elements*/, std::span<std::byte> message,
+             const Origin& /*origin*/) override {
+    message_ = message;
+  }
+  void observe(std::size_t first, std::span<const float> tile) override {
+    if (rounding_) {
+      simd::round_to_half(*rounding_, tile, field<std::uint16_t>(message_.data(), 0) + first);
+    } else {
+      std::copy(tile.begin(), tile.end(), field<float>(message_.data(), first));
+    }
+  }
+  std::size_t finish(TileSource& /*again*/) override { return message_.size(); }
+
+ private:
+  Rounding rounding_;
+  std::span<std::byte> message_;
+};
+
+class DenseDecoder final : public TileDecoder {
+ public:
+  explicit DenseDecoder(Rounding rounding) : rounding_(rounding) {}
+
+  void begin(std::size_t /*elements*/, std::span<const std::byte> message,
+             const Origin& /*origin*/) override {
+    message_ = message.data();
+  }
+  void add(std::size_t first, float scale, std::span<float> tile) override {
+    if (rounding_) {
+      simd::add_halves(*rounding_, field<std::uint16_t>(message_, 0) + first, scale, tile);
+    } else {
+      simd::add_scaled(scale, field<float>(message_, first), tile);
+    }
+  }
+
+ private:
+  Rounding rounding_;
+  const std::byte* message_ = nullptr;
+};
+
+class Dense final : public TiledCompressor {
+ public:
+  Dense(const std::string& name, Rounding rounding)
+      : TiledCompressor(name, rounding ? Loss::rounding : Loss::none), rounding_(rounding) {}
+
+  [[nodiscard]] std::size_t max_bytes(std::size_t elements) const override {
+    return elements * (rounding_ ? sizeof(std::uint16_t) : sizeof(float));
+  }
+  [[nodiscard]] std::unique_ptr<TileEncoder> tile_encoder() const override {
+    return std::make_unique<DenseEncoder>(rounding_);
+  }
+  [[nodiscard]] std::unique_ptr<TileDecoder> tile_decoder() const override {
+    return std::make_unique<DenseDecoder>(rounding_);
+  }
+  [[nodiscard]] formats::Scheme scheme() const override { return formats::DenseScheme{rounding_}; }
+
+ private:
+  Rounding rounding_;
+};
+
+}  // namespace
+
+Built none(Spec& spec) { return std::make_shared<Dense>(spec.name(), std::nullopt); }
+Built fp16(Spec& spec) { return std::make_shared<Dense>(spec.name(), simd::Half::fp16); }
+Built bf16(Spec& spec) { return std::make_shared<Dense>(spec.name(), simd::Half::bf16); }
+
+}  // namespace gossip::compressors

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <gossip/device.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+// The headers of this folder define the wire formats, once for both back ends. A message is a
+// sequence of little-endian 32-bit words.
+namespace gossip::formats {
+
+using Word = std::uint32_t;
+constexpr Word word_bits = 32;
+
+GOSSIP_HOST_DEVICE constexpr std::size_t words_for(std::uint64_t bits) {
+  return (bits + word_bits - 1) / word_bits;
+}
+
+/// The field of a message that starts at word `offset`; const if the message is.
+template <class T, class Byte>
+GOSSIP_HOST_DEVICE auto* field(Byte* message, std::size_t offset) {
+  using Field = std::conditional_t<std::is_const_v<Byte>, const T, T>;
+  return reinterpret_cast<Field*>(message + offset * sizeof(Word));
+}
+
+GOSSIP_HOST_DEVICE inline Word bits_of(float value) {
+  Word bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
+GOSSIP_HOST_DEVICE inline float float_of(Word bits) {
+  float value = 0;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+}  // namespace gossip::formats

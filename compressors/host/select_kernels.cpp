@@ -1,0 +1,70 @@
+#include "compressors/host/select_kernels.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "compressors/host/select_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "core/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace gossip::simd::HWY_NAMESPACE {
+namespace {
+
+template <class D>
+HWY_INLINE auto is_above(D d, const float* values, std::int32_t floor) {
+  const hn::RebindToSigned<D> di;
+  return hn::Gt(hn::BitCast(di, hn::Abs(hn::LoadU(d, values))), hn::Set(di, floor));
+}
+
+std::size_t find_above(std::span<const float> values, std::int32_t floor, std::uint32_t first,
+                       std::uint32_t* indices) {
+  const Floats d;
+  const hn::RebindToUnsigned<Floats> du;
+  const std::size_t lanes = hn::Lanes(d);
+  auto positions = hn::Iota(du, first);
+  std::size_t found = 0;
+  std::size_t i = 0;
+  // No branch: at the usual densities it would be mispredicted every few vectors.
+  for (; i + lanes <= values.size(); i += lanes) {
+    const auto mask = hn::RebindMask(du, is_above(d, &values[i], floor));
+    hn::StoreU(hn::Compress(positions, mask), du, indices + found);
+    found += hn::CountTrue(du, mask);
+    positions = hn::Add(positions, hn::Set(du, static_cast<std::uint32_t>(lanes)));
+  }
+  const hn::CappedTag<float, 1> one;
+  for (; i < values.size(); ++i) {
+    indices[found] = static_cast<std::uint32_t>(first + i);
+    found += hn::CountTrue(hn::RebindToSigned<decltype(one)>(), is_above(one, &values[i], floor));
+  }
+  return found;
+}
+
+std::size_t count_above(std::span<const float> values, std::int32_t floor) {
+  std::size_t count = 0;
+  for_each_vector(values.size(), [&](auto d, std::size_t i) HWY_ATTR {
+    count += hn::CountTrue(hn::RebindToSigned<decltype(d)>(), is_above(d, &values[i], floor));
+  });
+  return count;
+}
+
+}  // namespace
+}  // namespace gossip::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gossip::simd {
+
+HWY_EXPORT(find_above);
+HWY_EXPORT(count_above);
+
+std::size_t find_above(std::span<const float> values, std::int32_t floor, std::uint32_t first,
+                       std::uint32_t* indices) {
+  return HWY_DYNAMIC_DISPATCH(find_above)(values, floor, first, indices);
+}
+
+std::size_t count_above(std::span<const float> values, std::int32_t floor) {
+  return HWY_DYNAMIC_DISPATCH(count_above)(values, floor);
+}
+
+}  // namespace gossip::simd
+#endif

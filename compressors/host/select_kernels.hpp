@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+// A key is `formats::magnitude_key` of a value.
+namespace gossip::simd {
+
+/// How far past its result `find_above` may write.
+constexpr std::size_t find_slack = 16;
+
+/// Writes `first + i` for each value i whose key is above `floor`, and returns their number.
+std::size_t find_above(std::span<const float> values, std::int32_t floor, std::uint32_t first,
+                       std::uint32_t* indices);
+
+std::size_t count_above(std::span<const float> values, std::int32_t floor);
+
+}  // namespace gossip::simd

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "compressors/formats/words.hpp"
+
+#include <gossip/compressor.hpp>
+
+#include <limits>
+#include <span>
+#include <vector>
+
+namespace gossip::compressors {
+
+/// Increasing indices into a tensor, handed out tile by tile.
+class IndexWalk {
+ public:
+  /// Makes room for `count` indices, for the caller to fill, and starts over.
+  formats::Word* reset(std::size_t count) {
+    if (indices_.size() <= count) indices_.resize(count + 1);
+    indices_[count] = std::numeric_limits<formats::Word>::max();  // ends every walk
+    next_ = 0;
+    return indices_.data();
+  }
+
+  /// Calls `body(j, offset in the tile)` for each index j that lies in the tile.
+  template <class Body>
+  void walk(std::size_t first, std::size_t count, const Body& body) {
+    const formats::Word* const indices = indices_.data();
+    std::size_t j = next_;
+    for (; indices[j] - first < count; ++j) body(j, indices[j] - first);
+    next_ = j;
+  }
+
+ private:
+  std::vector<formats::Word> indices_;
+  std::size_t next_ = 0;
+};
+
+/// The decoder of a message that starts with its values, in order of index.
+class SparseDecoder : public TileDecoder {
+ public:
+  void add(std::size_t first, float scale, std::span<float> tile) final {
+    const float* const values = values_;
+    indices_.walk(first, tile.size(),
+                  [=](std::size_t j, std::size_t offset) { tile[offset] += scale * values[j]; });
+  }
+
+ protected:
+  /// Returns the room for the message's indices.
+  formats::Word* open(std::span<const std::byte> message, std::size_t count) {
+    values_ = formats::field<float>(message.data(), 0);
+    return indices_.reset(count);
+  }
+
+ private:
+  const float* values_ = nullptr;
+  IndexWalk indices_;
+};
+
+}  // namespace gossip::compressors

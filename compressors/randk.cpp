@@ -1,0 +1,92 @@
+#include "compressors/built_in.hpp"
+#include "compressors/formats/sparse.hpp"
+#include "compressors/host/sparse_decoder.hpp"
+
+#include <fmt/core.h>
+
+namespace gossip::compressors {
+namespace {
+
+using namespace formats;
+
+void draw_indices(std::size_t elements, Word kept, const Origin& origin, Word* indices) {
+  const RandomPositions positions(static_cast<Word>(elements), kept, origin.random());
+  for (Word j = 0; j < kept; ++j) indices[j] = positions.at(j);
+}
+
+class RandkEncoder final : public TileEncoder {
+ public:
+  RandkEncoder(double fraction, bool unbiased) : fraction_(fraction), unbiased_(unbiased) {}
+
+  void begin(std::size_t elements, std::span<std::byte> message, const Origin& origin) override {
+    kept_ = kept_count(fraction_, elements);
+    gain_ = unbiased_ ? static_cast<float>(static_cast<double>(elements) / kept_) : 1;
+    values_ = field<float>(message.data(), 0);
+    draw_indices(elements, kept_, origin, indices_.reset(kept_));
+  }
+  void observe(std::size_t first, std::span<const float> tile) override {
+    indices_.walk(first, tile.size(),
+                  [&](std::size_t j, std::size_t offset) { values_[j] = gain_ * tile[offset]; });
+  }
+  std::size_t finish(TileSource& /*again*/) override { return kept_ * sizeof(float); }
+
+ private:
+  double fraction_;
+  bool unbiased_;
+  Word kept_ = 0;
+  float gain_ = 1;
+  float* values_ = nullptr;
+  IndexWalk indices_;
+};
+
+class RandkDecoder final : public SparseDecoder {
+ public:
+  explicit RandkDecoder(double fraction) : fraction_(fraction) {}
+
+  void begin(std::size_t elements, std::span<const std::byte> message,
+             const Origin& origin) override {
+    const Word kept = kept_count(fraction_, elements);
+    draw_indices(elements, kept, origin, open(message, kept));
+  }
+
+ private:
+  double fraction_;
+};
+
+class Randk final : public TiledCompressor {
+ public:
+  Randk(double fraction, bool unbiased)
+      : TiledCompressor(fmt::format("randk:{}{}", fraction, unbiased ? ":unbiased" : "")),
+        fraction_(fraction),
+        unbiased_(unbiased) {}
+
+  [[nodiscard]] std::size_t max_bytes(std::size_t elements) const override {
+    return elements == 0 ? 0 : kept_count(fraction_, elements) * sizeof(float);
+  }
+  [[nodiscard]] Stability stability(std::size_t /*elements*/) const override {
+    const double probed = std::max(fraction_, least_probed_fraction);
+    return {std::make_shared<Randk>(probed, unbiased_), fraction_ / probed};
+  }
+  [[nodiscard]] std::unique_ptr<TileEncoder> tile_encoder() const override {
+    return std::make_unique<RandkEncoder>(fraction_, unbiased_);
+  }
+  [[nodiscard]] std::unique_ptr<TileDecoder> tile_decoder() const override {
+    return std::make_unique<RandkDecoder>(fraction_);
+  }
+  [[nodiscard]] formats::Scheme scheme() const override {
+    return RandkScheme{fraction_, unbiased_};
+  }
+
+ private:
+  double fraction_;
+  bool unbiased_;
+};
+
+}  // namespace
+
+Built randk(Spec& spec) {
+  const bool unbiased = spec.take_flag("unbiased");
+  return std::make_shared<Randk>(take_fraction(spec), unbiased);
+}
+
+}  // namespace gossip::compressors
