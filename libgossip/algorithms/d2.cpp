@@ -1,0 +1,61 @@
+// D² (Tang and others, 2018), with a correction c in place of the last step's iterate and gradient:
+//
+//   v = x - η d + c;  Δ = Σ W[j,i] (v_i - v);  c += Δ;  x = v + Δ
+#include "libgossip/algorithms/trade.hpp"
+
+#include <gossip/analysis.hpp>
+#include <gossip/error.hpp>
+
+#include <fmt/core.h>
+
+namespace gossip {
+namespace {
+
+class D2 final : public Algorithm {
+ public:
+  using Algorithm::Algorithm;
+
+  void step(double lr) override {
+    worker.descend(lr);
+    pass.assign(z, z + c_);
+    trade_.run(z, worker.next_round());
+    trade_.add_differences({c_, z}, difference_);
+    worker.run();
+  }
+
+ private:
+  Vector c_ = worker.state.vector("correction");
+  Vector difference_ = worker.state.vector("difference");
+  Trade trade_{worker};
+};
+
+void declare(const Plan& /*plan*/, StateList& list) {
+  list.vectors.emplace_back("correction");
+  list.scratch.emplace_back("difference");
+}
+
+SchedulePointer fit(const Plan& plan, std::shared_ptr<const Topology> topology,
+                    std::shared_ptr<const Mixing> mixing) {
+  const bool is_auto = mixing->name() == "auto";
+  SchedulePointer schedule = any_schedule(plan, topology, std::move(mixing));
+  if (!is_static_and_symmetric(*schedule)) {
+    throw InputError(fmt::format(
+        "'d2' needs the same symmetric weights in every round, and topology '{}' with '{}' weights "
+        "has not; use 'ring' or 'torus' with mixing 'auto', or algorithm 'gradient-tracking'",
+        topology->name(), schedule->mixing_name()));
+  }
+  const double least = least_eigenvalue(*schedule);
+  if (least > -1.0 / 3 + 1e-6) return schedule;
+  // No eigenvalue of the lazy weights is below 0.
+  if (is_auto) return any_schedule(plan, std::move(topology), make_mixing("auto:lazy"));
+  throw InputError(fmt::format(
+      "'d2' diverges unless every eigenvalue of W is above -1/3, and with '{}' weights one is "
+      "{:.4g}; add :lazy to the mixing",
+      schedule->mixing_name(), least));
+}
+
+}  // namespace
+
+const Method methods::d2{.fit = fit, .declare = declare, .make = construct<D2>};
+
+}  // namespace gossip

@@ -1,0 +1,170 @@
+#include "libgossip/algorithms/local_rule.hpp"
+
+#include <cmath>
+
+namespace gossip {
+namespace {
+
+class SgdRule final : public LocalRule {
+ public:
+  SgdRule(Tensors& tensors, Vector m, double momentum, bool nesterov)
+      : tensors_(tensors), m_(m), momentum_(static_cast<float>(momentum)), nesterov_(nesterov) {}
+
+  void descend(Pass& pass, Vector target, Gradients& gradients, double rate) override {
+    pass.add(stages::Sgd{tensors_.values(), gradients.vector(), m_, tensors_.rates(),
+                         static_cast<float>(rate), momentum_, nesterov_, target});
+  }
+
+ private:
+  Tensors& tensors_;
+  Vector m_;
+  float momentum_;
+  bool nesterov_;
+};
+
+/// Quasi-global momentum (Lin and others, 2021):
+///   x' = W (x - η (g + β m));  m = β m + (1 - β)(x - x') / η
+class QuasiGlobalRule final : public LocalRule {
+ public:
+  QuasiGlobalRule(Tensors& tensors, const State& state, double beta, Vector before)
+      : plain_(tensors, {}, 0, false),
+        z_(tensors.values()),
+        m_(state.vector("momentum")),
+        before_(before),
+        tensors_(tensors.parameters().size()),
+        beta_(beta) {}
+
+  void descend(Pass& pass, Vector target, Gradients& gradients, double rate) override {
+    pass.assign(before_, z_);
+    plain_.descend(pass, target, gradients, rate);
+    stepped_ = false;
+    for (std::size_t i = 0; i < tensors_ && !stepped_; ++i) stepped_ = gradients.has(i);
+    if (stepped_) pass.assign(target, target - rate * beta_ * m_);
+  }
+
+  void after_mixing(Pass& pass, double rate) override {
+    if (!stepped_ || rate == 0) return;
+    pass.assign(before_, before_ - z_);
+    pass.assign(m_, beta_ * m_ + (1 - beta_) / rate * before_);
+  }
+
+ private:
+  SgdRule plain_;
+  Vector z_;
+  Vector m_;
+  Vector before_;
+  std::size_t tensors_;
+  double beta_;
+  bool stepped_ = false;
+};
+
+class AdamRule final : public LocalRule {
+ public:
+  AdamRule(const AdamSettings& settings, Backend& backend, Tensors& tensors, State& state)
+      : settings_(settings),
+        tensors_(tensors),
+        m_(state.vector("adam.first")),
+        v_(state.vector("adam.second")),
+        steps_(state.counters("adam.steps")),
+        corrections_(backend) {}
+
+  void descend(Pass& pass, Vector target, Gradients& gradients, double rate) override {
+    // As in PyTorch, a tensor counts only the steps in which it has a gradient.
+    double steps = 0;
+    AdamCorrection correction;
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+      if (!gradients.has(i)) continue;
+      if (++steps_[i] != steps) correction = correction_after(steps = steps_[i]);
+      corrections_.set(i, correction);
+    }
+    const AdamDecays decays{static_cast<float>(1 - settings_.beta1),
+                            static_cast<float>(1 - settings_.beta2),
+                            static_cast<float>(settings_.epsilon), settings_.decoupled};
+    pass.add(stages::Adam{tensors_.values(), gradients.vector(), m_, v_, tensors_.rates(),
+                          corrections_.for_kernels(), static_cast<float>(rate), decays, target});
+  }
+
+ private:
+  [[nodiscard]] AdamCorrection correction_after(double steps) const {
+    return {static_cast<float>(1 / (1 - std::pow(settings_.beta1, steps))),
+            static_cast<float>(1 / std::sqrt(1 - std::pow(settings_.beta2, steps)))};
+  }
+
+  AdamSettings settings_;
+  Tensors& tensors_;
+  Vector m_;
+  Vector v_;
+  std::span<double> steps_;
+  TensorTable<AdamCorrection> corrections_;
+};
+
+/// A Mixer's trainer takes its own steps.
+class NoRule final : public LocalRule {
+ public:
+  void descend(Pass& /*pass*/, Vector /*target*/, Gradients& /*gradients*/,
+               double /*rate*/) override {}
+};
+
+using Reader = std::optional<AdamSettings> (*)(Spec& spec);
+
+std::optional<AdamSettings> read_sgd(Spec& /*spec*/) { return std::nullopt; }
+
+std::optional<AdamSettings> read_adam(Spec& spec) {
+  AdamSettings adam{.decoupled = spec.name() == "adamw"};
+  adam.beta1 = spec.take_number("beta1").value_or(adam.beta1);
+  adam.beta2 = spec.take_number("beta2").value_or(adam.beta2);
+  adam.epsilon = spec.take_number("eps").value_or(adam.epsilon);
+  if (std::min(adam.beta1, adam.beta2) < 0 || std::max(adam.beta1, adam.beta2) >= 1) {
+    spec.fail("each beta must be at least 0 and below 1");
+  }
+  if (!(static_cast<float>(adam.epsilon) > 0)) spec.fail("eps must be above 0");
+  return adam;
+}
+
+const Catalogue<Reader>& catalogue() {
+  static const Catalogue<Reader> table(
+      "local optimizer",
+      {
+          {{"sgd", "sgd", "sgd", "as torch.optim.SGD"}, read_sgd},
+          {{"adam", "adam[:beta1=B][:beta2=B][:eps=E]", "adam", "as torch.optim.Adam"}, read_adam},
+          {{"adamw", "adamw[:beta1=B][:beta2=B][:eps=E]", "adamw", "as torch.optim.AdamW"},
+           read_adam},
+      });
+  return table;
+}
+
+}  // namespace
+
+std::optional<AdamSettings> read_local_optimizer(std::string_view spec) {
+  return catalogue().make(spec);
+}
+
+std::vector<Listing> known_local_optimizers() { return catalogue().listings(); }
+
+void declare_local_state(const Plan& plan, StateList& list) {
+  if (plan.role == Role::mixer) return;
+  if (plan.adam) {
+    list.add_pooled("adam.first");
+    list.add_pooled("adam.second");
+    list.counters.emplace_back("adam.steps");
+  } else if (plan.options.momentum > 0) {
+    list.add_pooled("momentum");
+  }
+  if (plan.options.quasi_global) list.scratch.emplace_back("before");
+}
+
+std::unique_ptr<LocalRule> make_local_rule(const Plan& plan, Backend& backend, Tensors& tensors,
+                                           State& state) {
+  const Options& options = plan.options;
+  if (plan.role == Role::mixer) return std::make_unique<NoRule>();
+  if (plan.adam) return std::make_unique<AdamRule>(*plan.adam, backend, tensors, state);
+  if (options.quasi_global) {
+    return std::make_unique<QuasiGlobalRule>(tensors, state, options.momentum,
+                                             state.vector("before"));
+  }
+  return std::make_unique<SgdRule>(tensors,
+                                   options.momentum > 0 ? state.vector("momentum") : Vector(),
+                                   options.momentum, options.nesterov);
+}
+
+}  // namespace gossip

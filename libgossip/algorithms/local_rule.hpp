@@ -1,0 +1,29 @@
+#pragma once
+
+#include "libgossip/algorithms/state.hpp"
+#include "libgossip/plan.hpp"
+#include "libgossip/tensors.hpp"
+
+#include <memory>
+
+namespace gossip {
+
+/// The stage that turns a gradient into a direction d.
+class LocalRule {
+ public:
+  virtual ~LocalRule() = default;
+
+  /// Adds `target -= rate * d` to the pass.
+  virtual void descend(Pass& pass, Vector target, Gradients& gradients, double rate) = 0;
+  /// Adds what is left to do once the step's round has been applied.
+  virtual void after_mixing(Pass& /*pass*/, double /*rate*/) {}
+};
+
+/// None for "sgd".
+std::optional<AdamSettings> read_local_optimizer(std::string_view spec);
+
+void declare_local_state(const Plan& plan, StateList& list);
+std::unique_ptr<LocalRule> make_local_rule(const Plan& plan, Backend& backend, Tensors& tensors,
+                                           State& state);
+
+}  // namespace gossip

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <gossip/compressor.hpp>
+#include <gossip/schedule.hpp>
+
+#include <vector>
+
+namespace gossip {
+
+/// A small, fast model of `choco` without gradients: all workers, 256 Gaussian values each, and
+/// zero copies. It tells whether a consensus step size is stable on a schedule.
+class Probe {
+ public:
+  static constexpr std::size_t dimension = 256;
+
+  /// Roughly the nanoseconds that one period of a trial takes.
+  static double cost_of_period(const Schedule& schedule);
+
+  Probe(const Schedule& schedule, const Compressor& compressor);
+
+  /// The consensus distance over its initial value.
+  struct Outcome {
+    double halfway = 0;
+    double last = 0;  // infinite if the trial was given up
+  };
+
+  Outcome run(double gamma, std::int64_t periods);
+
+ private:
+  using Values = std::vector<float>;  // `dimension` for each worker
+
+  void compress(std::int64_t round, Values& copies);
+  void mix(const std::vector<Neighbourhood>& near, double gamma, Values& pulls);
+  [[nodiscard]] double distance() const;
+
+  std::size_t workers_;
+  std::vector<std::vector<Neighbourhood>> phases_;
+  std::unique_ptr<TileEncoder> encoder_;
+  std::unique_ptr<TileDecoder> decoder_;
+  std::vector<std::byte> message_;
+  Values start_;
+  Values x_;
+  Values q_;
+  std::vector<double> y_;
+};
+
+}  // namespace gossip

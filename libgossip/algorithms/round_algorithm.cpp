@@ -1,0 +1,56 @@
+#include "libgossip/algorithms/round_algorithm.hpp"
+
+namespace gossip {
+
+RoundAlgorithm::RoundAlgorithm(Worker& own_worker, bool in_place) : Algorithm(own_worker) {
+  const int slots = worker.plan->options.staleness + (in_place ? 1 : 2);
+  for (int slot = 0; slot < slots; ++slot) rounds_.push_back({Exchange(worker)});
+}
+
+void RoundAlgorithm::step(double lr) {
+  worker.descend(lr / y);
+  const auto most_left = static_cast<std::size_t>(worker.plan->options.staleness);
+  while (in_flight_ > most_left ||
+         (in_flight_ > 0 && round_of_age(in_flight_).exchange.has_arrived())) {
+    finish_oldest();
+  }
+  start_next();
+  if (worker.plan->overlap) return;
+  finish_rounds();
+  settle();
+}
+
+void RoundAlgorithm::start_next() {
+  Round& round = round_of_age(0);
+  round.exchange.settle();  // its last message may still be leaving
+  start(round, worker.next_round());
+  next_ = (next_ + 1) % rounds_.size();
+  ++in_flight_;
+}
+
+void RoundAlgorithm::finish_oldest() {
+  Round& round = round_of_age(in_flight_--);
+  finish(round);
+  round.exchange.close();
+}
+
+void RoundAlgorithm::finish_rounds() {
+  while (in_flight_ > 0) finish_oldest();
+  worker.run();
+}
+
+void RoundAlgorithm::settle() {
+  for (Round& round : rounds_) round.exchange.settle();
+}
+
+void RoundAlgorithm::persist(Archive& archive) {
+  archive.number("in_flight", in_flight_);
+  auto number = static_cast<std::int64_t>(*worker.rounds) - static_cast<std::int64_t>(in_flight_);
+  for_each_in_flight([&](Round& round) {
+    if (archive.loads()) worker.address(round.sent, codec_of(number), number);
+    round.exchange.persist(archive, round.sent);
+    ++number;
+  });
+}
+
+}  // namespace gossip

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "libgossip/algorithms/algorithm.hpp"
+#include "libgossip/algorithms/gradient_marks.hpp"
+#include "libgossip/algorithms/ring.hpp"
+
+namespace gossip {
+
+/// None for "none".
+std::optional<SlowMoSettings> read_slowmo(std::string_view text);
+
+/// Slow momentum (Wang and others, 2020), on top of any algorithm. With the average model A:
+///
+///   v = β v + (a - A) / η;  a -= η v;  z = a
+class SlowMo {
+ public:
+  static void declare(StateList& list);
+
+  SlowMo(Worker& worker, Algorithm& algorithm);
+
+  /// Collective. Makes the average model the anchor a.
+  void drop_anchor(bool workers_agree);
+  /// Collective.
+  void update(double lr);
+
+ private:
+  void take_average();
+
+  Worker& worker_;
+  Algorithm& algorithm_;
+  Vector z_ = worker_.tensors.values();
+  Vector a_ = worker_.state.vector("slowmo.anchor");
+  Vector v_ = worker_.state.vector("slowmo.velocity");
+  Buffer average_ = worker_.state.buffer("sum");
+  GradientMarks marks_{0};  // they tell of idle workers
+  Ring ring_{worker_.backend, worker_.everyone, worker_.channel, {marks_.bytes().size()}};
+};
+
+}  // namespace gossip

@@ -1,0 +1,27 @@
+#include "libgossip/algorithms/state.hpp"
+
+#include <set>
+
+namespace gossip {
+
+void State::hold(const StateList& list) {
+  std::set<std::string> wanted(list.vectors.begin(), list.vectors.end());
+  wanted.insert(list.scratch.begin(), list.scratch.end());
+  std::erase_if(vectors_, [&](const auto& held) { return !wanted.contains(held.first); });
+  for (const std::string& name : wanted) {
+    if (!vectors_.contains(name)) vectors_[name] = backend_.allocate(backend_.layout().bytes());
+  }
+  std::erase_if(scalars_, [&](const auto& held) { return !list.scalars.contains(held.first); });
+  scalars_.insert(list.scalars.begin(), list.scalars.end());
+  for (const std::string& name : list.counters) counters_[name].resize(backend_.layout().tensors());
+}
+
+void State::persist(Archive& archive, const StateList& list) {
+  for (const std::string& name : list.vectors) {
+    archive.floats(key(name), vector(name).flat, backend_.layout().elements(), backend_.device());
+  }
+  for (auto& [name, value] : scalars_) archive.number(key(name), value);
+  for (auto& [name, values] : counters_) archive.numbers(key(name), values);
+}
+
+}  // namespace gossip

@@ -1,0 +1,126 @@
+#include "libgossip/algorithms/stepsize.hpp"
+
+#include "libgossip/algorithms/algorithm.hpp"
+#include "libgossip/algorithms/probe.hpp"
+
+#include <gossip/analysis.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace gossip {
+namespace {
+
+constexpr std::int64_t usual_periods = 300;
+constexpr std::int64_t least_periods = 30;
+constexpr int rungs = 63;  // the candidates are 2^(-rung/4)
+
+double candidate(int rung) { return std::exp2(-rung / 4.0); }
+
+/// The work that one trial may take. It is counted, not timed, so that γ is repeatable.
+double trial_budget(int workers) { return std::clamp(2e6 * workers, 1.5e8, 1.2e9); }
+
+/// A circulant family that is too costly to probe, such as `directed-linear` on a thousand workers,
+/// is probed on fewer.
+std::shared_ptr<const Schedule> affordable_schedule(const Plan& plan) {
+  std::shared_ptr<const Schedule> schedule = plan.schedule;
+  const Options& options = plan.options;
+  const double budget = trial_budget(plan.workers);
+  int workers = plan.workers;
+  while (!options.topology.object() && schedule->representative_workers() == 1 && workers >= 32 &&
+         least_periods * Probe::cost_of_period(*schedule) > budget) {
+    workers = workers / 4 * 2;  // even, as the bipartite ones need
+    const std::optional<int> peers =
+        options.peers && *options.peers <= 2 ? options.peers : std::nullopt;
+    schedule = std::make_shared<Schedule>(make_topology(options.topology.text(), {workers, peers}),
+                                          make_mixing("uniform"));
+  }
+  return schedule;
+}
+
+/// Half the largest step size at which the probe ends closer to consensus than it began, if any.
+std::optional<double> probe_stepsize(const Plan& plan, const Compressor& compressor) {
+  const std::shared_ptr<const Schedule> schedule = affordable_schedule(plan);
+  const auto affordable =
+      static_cast<std::int64_t>(trial_budget(plan.workers) / Probe::cost_of_period(*schedule));
+  const std::int64_t periods = std::clamp(affordable, least_periods, usual_periods);
+  Probe probe(*schedule, compressor);
+
+  int unstable = -1;
+  int stable = rungs;
+  while (unstable + 1 < stable) {
+    const int rung = (unstable + stable) / 2;
+    (probe.run(candidate(rung), periods).last < 1 ? stable : unstable) = rung;
+  }
+  if (stable == rungs) return std::nullopt;
+
+  // The first decay can hide a mode that grows slowly, as on the directed ring. So a longer run,
+  // a little above the choice, must still be falling in its second half.
+  constexpr int halving = 4;
+  constexpr int margin = 2;
+  int rung = stable + halving;
+  const std::int64_t long_run = std::clamp(affordable, periods, 10 * usual_periods);
+  for (int lowered = 0; lowered < halving; ++lowered, ++rung) {
+    const Probe::Outcome outcome = probe.run(candidate(rung - margin), long_run);
+    if (outcome.last < outcome.halfway) break;
+  }
+  // A copy is as stale as the period is long.
+  return candidate(rung) *
+         std::min(1.0, static_cast<double>(schedule->representative_rounds()) /
+                           static_cast<double>(plan.schedule->representative_rounds()));
+}
+
+void advise_stepsize(const Plan& plan, std::size_t largest_tensor, Advice& advice) {
+  std::optional<double>& gamma = advice.consensus_stepsize = plan.options.consensus_stepsize;
+  if (plan.compressor->traits().loss != Compressor::Loss::heavy || plan.workers == 1) {
+    gamma = gamma.value_or(1);
+    return;
+  }
+  const Compressor::Stability hints = plan.compressor->stability(largest_tensor);
+  const bool limited = hints.directed_limit < 1 && survey(*plan.schedule).directed;
+  if (!gamma) {
+    const std::optional<double> probed =
+        probe_stepsize(plan, hints.stand_in ? *hints.stand_in : *plan.compressor);
+    gamma =
+        std::min(plan.method->largest_stepsize, hints.scale * probed.value_or(candidate(rungs)));
+    if (limited && hints.keep_to_limit) gamma = std::min(*gamma, 0.75 * hints.directed_limit);
+    if (!probed) {
+      advice.warnings.push_back(
+          fmt::format("no consensus step size is stable with '{}', whose error may exceed its "
+                      "input; use a biased compressor",
+                      plan.compressor->name()));
+    }
+  }
+  if (limited && *gamma > hints.directed_limit) {
+    advice.warnings.push_back(
+        fmt::format("on a directed schedule '{}' is stable only for a consensus step size up to "
+                    "about {:.2g}, so a long "
+                    "run at {:.2g} may diverge; use topology 'base', or compressor 'sign:block=32'",
+                    plan.compressor->name(), hints.directed_limit, *gamma));
+  }
+}
+
+}  // namespace
+
+Advice advise(const Plan& plan, std::size_t largest_tensor) {
+  Advice advice;
+  if (!plan.schedule || plan.method->ignores_weights) return advice;
+  advice.warnings = warnings_about(*plan.schedule);
+  if (const int stale = plan.options.staleness; stale > 0 && plan.workers > 1) {
+    const double y = std::pow(survey(*plan.schedule).least_kept_share, stale + 1);
+    if (y < 0.2) {
+      advice.warnings.push_back(
+          fmt::format("with staleness {} a worker's push-sum weight may fall to {:.2g}, and its "
+                      "rate is divided "
+                      "by that, so training may diverge; lower the rate or the staleness, or add "
+                      ":lazy to the mixing",
+                      stale, y));
+    }
+  }
+  if (plan.method->uses_stepsize) advise_stepsize(plan, largest_tensor, advice);
+  return advice;
+}
+
+}  // namespace gossip

@@ -1,0 +1,125 @@
+#include "libgossip/checkpoints/manifest.hpp"
+#include "libgossip/checkpoints/rank_file.hpp"
+#include "libgossip/checkpoints/setup.hpp"
+#include "libgossip/checkpoints/shelf.hpp"
+#include "libgossip/replica.hpp"
+
+#include <gossip/buffers.hpp>
+#include <gossip/checksum.hpp>
+#include <gossip/error.hpp>
+#include <gossip/output_file.hpp>
+
+#include <fmt/core.h>
+
+namespace gossip {
+namespace {
+
+namespace fs = std::filesystem;
+
+Manifest::Seal write_file(const fs::path& path, std::vector<StoredTensor> tensors, Stream stream) {
+  OutputFile file(path);
+  Checksum checksum;
+  write_safetensors(std::move(tensors), {{"format_version", std::to_string(checkpoint_format)}},
+                    stream, [&](std::string_view piece) {
+                      file.write(piece);
+                      checksum.add(piece);
+                    });
+  file.sync();
+  return {file.size(), checksum.value()};
+}
+
+void require_visible(const fs::path& checkpoint) {
+  if (std::error_code ignored; fs::is_directory(checkpoint, ignored)) return;
+  throw InputError(fmt::format(
+      "'{}', which rank 0 made, is not there; checkpoints need a file system that all ranks share",
+      checkpoint.string()));
+}
+
+}  // namespace
+
+std::vector<Parameter> Replica::stored_tensors(const std::vector<Parameter>& buffers) const {
+  std::vector<Parameter> all = tensors().parameters();
+  all.insert(all.end(), buffers.begin(), buffers.end());
+  return with_distinct_names(std::move(all));
+}
+
+void Replica::persist(Archive& archive, const std::vector<Parameter>& stored) {
+  for (const Parameter& each : stored) {
+    archive.floats("value/" + each.name, each.value.data, each.value.size, each.value.device);
+  }
+  stepper_->persist(archive);
+  std::uint64_t unreported = stepper_->totals().bits_sent - bits_reported_;
+  archive.number("unreported_bits", unreported);
+  bits_reported_ = stepper_->totals().bits_sent - unreported;
+  ballot_->persist(archive, still_working);
+}
+
+fs::path Replica::save(const fs::path& folder, const Extras& extras, int keep) {
+  require_own_values("save a checkpoint");
+  if (keep < 1) throw InputError(fmt::format("at least one checkpoint must be kept, not {}", keep));
+  const std::vector<Parameter> own = stored_tensors(extras.buffers);
+  const std::size_t trained = tensors().parameters().size();
+  Manifest manifest{static_cast<std::int64_t>(stepper_->worker().state.scalar("step")),
+                    world_.size(),
+                    plan().options.group_size,
+                    peers_set_,
+                    lr_,
+                    setup_of(plan(), world_)};
+
+  const Buffer mean = average();
+  std::vector<float> mean_buffers = mean_of(world_, extras.buffers, options_.stream);
+  backend_->wait();
+  std::vector<StoredTensor> averaged;
+  for (std::size_t i = 0, offset = 0; i < own.size(); offset += own[i++].value.size) {
+    StoredTensor& tensor = averaged.emplace_back(stored(own[i]));
+    const std::size_t elements = backend_->layout().elements();
+    tensor.data =
+        i < trained ? mean.as<float>().data() + offset : mean_buffers.data() + (offset - elements);
+    tensor.device = i < trained ? mean.device() : Device::cpu();
+    manifest.tensors.push_back({tensor.name, tensor.shape});
+  }
+
+  const bool leads = world_.rank() == 0;
+  std::string name;
+  world_.together([&] {
+    if (leads) name = begin_checkpoint(folder, manifest.step).filename();
+  });
+  world_.broadcast(name);
+  fs::path path = folder / name;
+  bool counts = false;
+  try {
+    Manifest::Seal seal;
+    world_.together([&] {
+      require_visible(path);
+      RankWriter writer;
+      persist(writer, own);
+      writer.texts("own/", extras.own);
+      if (leads) writer.texts("shared/", extras.shared);
+      seal = write_file(path / Manifest::rank_name(world_.rank()), writer.tensors, options_.stream);
+      if (!leads) return;
+      manifest.files[Manifest::average_name] =
+          write_file(path / Manifest::average_name, averaged, options_.stream);
+    });
+    int rank = 0;
+    for (const Manifest::Seal& each : world_.start_gather<Manifest::Seal>({&seal, 1})()) {
+      manifest.files[Manifest::rank_name(rank++)] = each;
+    }
+    world_.together([&] {
+      if (!leads) return;
+      replace_file(path / Manifest::file_name, to_text(manifest));
+      counts = true;
+      sync_folder(path);
+      sync_folder(folder);
+      for (const fs::path& damaged : std::exchange(damaged_, {})) {
+        if (damaged.parent_path() == path.parent_path()) remove_checkpoint(damaged);
+      }
+      prune_checkpoints(folder, keep);
+    });
+  } catch (const Error&) {
+    if (leads && !counts) remove_checkpoint(path);
+    throw;
+  }
+  return path;
+}
+
+}  // namespace gossip

@@ -1,0 +1,74 @@
+// Which parts of a plan go together, and why the others do not.
+#include "libgossip/algorithms/algorithm.hpp"
+
+#include <gossip/error.hpp>
+
+#include <fmt/core.h>
+
+namespace gossip {
+namespace {
+
+/// `{0}` in the reason stands for the algorithm.
+void refuse_if(bool senseless, const Plan& plan, const char* reason) {
+  if (senseless) throw InputError(fmt::format(fmt::runtime(reason), plan.algorithm));
+}
+
+void check_local_rule(const Plan& plan) {
+  const Options& options = plan.options;
+  refuse_if(plan.adam && options.nesterov, plan,
+            "Nesterov's momentum belongs to 'sgd', and Adam has its own; drop one");
+  if (!options.quasi_global) return;
+  refuse_if(plan.method != &methods::dpsgd, plan,
+            "quasi-global momentum is defined for 'dpsgd', not '{0}'; use that, or drop it");
+  refuse_if(plan.adam || options.nesterov, plan,
+            "quasi-global momentum replaces Adam's and Nesterov's; drop one");
+  refuse_if(options.momentum == 0, plan,
+            "quasi-global momentum needs a momentum above 0; give one");
+  refuse_if(options.local_steps > 1 || options.staleness > 0, plan,
+            "quasi-global momentum needs a finished round in every step, so it takes neither local "
+            "steps nor staleness; drop one");
+}
+
+void check_mixer(const Plan& plan) {
+  const Options& options = plan.options;
+  refuse_if(plan.method->sends_gradients, plan,
+            "'{0}' sends gradients, and mixing alone has none; use 'choco' or 'allreduce'");
+  refuse_if(plan.adam || options.quasi_global || options.clip_norm > 0, plan,
+            "a Mixer takes no local step, so Adam, clipping and quasi-global momentum are for the "
+            "trainer to do; drop them, or use an Optimizer");
+  refuse_if(options.staleness > 0, plan,
+            "stale rounds shrink the push-sum weight, and with it a Mixer's trainer's updates; use "
+            "'adpsgd', or an Optimizer");
+}
+
+}  // namespace
+
+void check_combination(const Plan& plan) {
+  const Options& options = plan.options;
+  const Method& method = *plan.method;
+  if (plan.compressor->traits().loss > method.tolerated_loss) {
+    throw InputError(
+        fmt::format("algorithm '{}' cannot use compressor '{}'; use algorithm '{}', or "
+                    "compressor 'none', 'fp16' or 'bf16'",
+                    plan.algorithm, plan.compressor->name(),
+                    method.uses_graph ? "choco" : "ef-allreduce' or 'choco"));
+  }
+  check_local_rule(plan);
+  if (plan.role == Role::mixer) check_mixer(plan);
+
+  refuse_if(options.staleness > 0 && !method.can_be_stale, plan,
+            "'{0}' cannot add rounds late; staleness is for 'sgp' and 'dpsgd'");
+  refuse_if(options.staleness > 0 && !plan.overlap, plan,
+            "without overlap no round stays in flight; turn overlap on, or drop the staleness");
+  refuse_if(options.local_steps > 1 && method.sends_gradients, plan,
+            "'{0}' never mixes parameters, so after local steps the workers would stay apart; use "
+            "'choco', or 'allreduce' for local SGD");
+  refuse_if(method.asynchronous && plan.slowmo, plan,
+            "slowmo makes all workers meet in one step, and under '{0}' they keep no common step; "
+            "drop it, or use 'sgp'");
+  refuse_if(method.asynchronous && options.group_size > 1, plan,
+            "a group steps as one, and under '{0}' workers keep no common step; drop the group "
+            "size, or use 'sgp' with staleness");
+}
+
+}  // namespace gossip

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <gossip/checkpoint.hpp>
+#include <gossip/communicator.hpp>
+#include <gossip/options.hpp>
+#include <gossip/parameter.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace gossip {
+
+class Replica;
+
+struct StepResult {
+  /// Handed to the transport since the last step returned, headers included.
+  std::uint64_t bits_sent = 0;
+  /// Spent waiting for peers.
+  double seconds_waited = 0;
+  /// Those that some worker has raised, and that this one hears of now.
+  std::uint32_t flags = 0;
+};
+
+/// While it exists, the tensors hold the average model; then they get their own values back.
+class [[nodiscard]] AveragedScope {
+ public:
+  AveragedScope(const AveragedScope&) = delete;
+  AveragedScope& operator=(const AveragedScope&) = delete;
+  ~AveragedScope();
+
+  /// Collective. As the Gossiper's, without sending the model a second time.
+  [[nodiscard]] double consensus_distance() const;
+
+ private:
+  friend class Gossiper;
+  explicit AveragedScope(std::shared_ptr<Replica> replica);
+
+  std::shared_ptr<Replica> replica_;
+};
+
+/// What everything that gossips a worker's tensors has in common. Between calls the tensors hold
+/// that worker's de-biased parameters; nothing touches them, and the trainer may edit them.
+/// On a GPU that holds in the order of `Options::stream`. Destroying it does not wait, except that
+/// on a GPU, and under `adpsgd`, the transfers in flight are let end.
+class Gossiper {
+ public:
+  Gossiper(const Gossiper&) = delete;
+  Gossiper& operator=(const Gossiper&) = delete;
+
+  /// For a worker that has no more steps to take: it goes on mixing, without gradients, until all
+  /// have called this. Then they may step again. The others must make no other collective call
+  /// in the meantime.
+  StepResult join();
+
+  /// Lets workers stop together without waiting for each other. Flags spread in the background, and
+  /// some steps later every worker's step returns them, once. Unless the algorithm is asynchronous,
+  /// that is the same step for all.
+  void raise(std::uint32_t flags);
+  /// Collective. The flags that have been raised, and not yet returned.
+  std::uint32_t collect_flags();
+
+  /// Collective. Rebuilds the topology for that many peers, and restarts its rounds.
+  void set_peers(int peers);
+  /// Collective. Does the checking and choosing of a later `set_peers` now, so that a schedule
+  /// that cannot work fails before the training.
+  Choices prepare_peers(int peers);
+
+  /// Collective. Lends the average model, messages in flight included. No later bit changes.
+  AveragedScope averaged();
+  /// Collective. Gives every worker the average model to keep.
+  void average_parameters();
+  /// Collective. Gives every worker the tensors of `root`.
+  void broadcast_parameters(int root = 0);
+  /// Collective. The mean over workers of the squared distance to the average model.
+  double consensus_distance();
+
+  /// Collective. Adds a checkpoint to a folder that all workers share, and returns its path. Only
+  /// once it is complete are all but the newest `keep` removed. No later bit changes.
+  std::filesystem::path save(const std::filesystem::path& folder, const Extras& extras = {},
+                             int keep = 2);
+  /// Collective. Goes on from the newest whole checkpoint in the folder, if it has any, and fills
+  /// the buffers that were saved with it. If none is whole, or the model differs, or the format is
+  /// newer, it throws an InputError and changes nothing.
+  std::optional<Restored> load(const std::filesystem::path& folder,
+                               const std::vector<Parameter>& buffers = {});
+
+  /// Moves transfers on. Needed only where they do not progress in the background.
+  void progress();
+  [[nodiscard]] bool progresses_in_background() const;
+
+  [[nodiscard]] Choices choices() const;
+  /// "cpu (AVX2)".
+  [[nodiscard]] std::string backend() const;
+  /// The choices, back end, memory and transport, for a log.
+  [[nodiscard]] std::string describe() const;
+
+ protected:
+  explicit Gossiper(std::shared_ptr<Replica> replica) : replica_(std::move(replica)) {}
+  Gossiper(Gossiper&&) noexcept = default;
+  Gossiper& operator=(Gossiper&&) noexcept = default;
+  ~Gossiper() = default;
+
+  [[nodiscard]] Replica& replica() const { return *replica_; }
+
+ private:
+  std::shared_ptr<Replica> replica_;
+};
+
+}  // namespace gossip

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <gossip/gossiper.hpp>
+
+#include <vector>
+
+namespace gossip {
+
+/// Gossip without a local step, for trainers that keep their own optimizer and for plain averaging:
+/// update the tensors, then call `mix()`. Gradients, and the options of the local step, are unused.
+class Mixer : public Gossiper {
+ public:
+  /// Collective, as the Optimizer's. To average values that differ, turn `broadcast_parameters`
+  /// off.
+  Mixer(const Communicator& world, const std::vector<Parameter>& parameters,
+        const Options& options = {});
+
+  /// Collective, but it waits for its peers only. With overlap it finishes the last round and
+  /// starts the next; the trainer's updates in between count in full.
+  StepResult mix();
+};
+
+}  // namespace gossip

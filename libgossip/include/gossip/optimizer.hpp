@@ -1,0 +1,35 @@
+#pragma once
+
+#include <gossip/gossiper.hpp>
+
+#include <cstddef>
+#include <vector>
+
+namespace gossip {
+
+/// SGD or Adam on one worker's tensors, fused with gossip between the workers.
+class Optimizer : public Gossiper {
+ public:
+  /// Collective. If the workers disagree on options or tensor sizes, or any cannot use them, all
+  /// throw the same InputError.
+  Optimizer(const Communicator& world, const std::vector<Parameter>& parameters,
+            const Options& options = {});
+
+  /// Collective, but it waits for its peers only. Takes a step along the current gradients.
+  StepResult step();
+
+  /// As the Gossiper's. Where workers share one model, as under `allreduce`, one that has joined
+  /// takes the others' steps, at their rate.
+  using Gossiper::join;
+
+  /// Collective. Gives every worker the rate of `root`, and its momentum or Adam's moments.
+  void broadcast_state(int root = 0);
+
+  [[nodiscard]] double lr() const;
+  void set_lr(double lr);
+
+  /// Rebinds the gradient of the parameter at `index`; an empty view clears it.
+  void set_gradient(std::size_t index, ConstView gradient);
+};
+
+}  // namespace gossip

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <gossip/compressor.hpp>
+#include <gossip/device.hpp>
+#include <gossip/mixing.hpp>
+#include <gossip/topology.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace gossip {
+
+/// A spec string, as on the command line, or an object of one's own.
+template <class T>
+class SpecOr {
+ public:
+  SpecOr(const char* spec) : spec_(spec) {}
+  SpecOr(std::string spec) : spec_(std::move(spec)) {}
+  SpecOr(std::string_view spec) : spec_(spec) {}
+  template <class Derived>
+  SpecOr(std::shared_ptr<Derived> object) : object_(std::move(object)) {}
+
+  /// The spec, or the object's name.
+  [[nodiscard]] std::string text() const { return object_ ? object_->name() : spec_; }
+  /// Null for a spec.
+  [[nodiscard]] const std::shared_ptr<const T>& object() const { return object_; }
+
+ private:
+  std::string spec_;
+  std::shared_ptr<const T> object_;
+};
+
+/// All workers must give the same options.
+struct Options {
+  /// "auto" is `sgp`; or `choco` if the compressor needs it, or `dpsgd` if `quasi_global` does.
+  std::string algorithm = "auto";
+  SpecOr<Topology> topology = "exponential";
+  SpecOr<Mixing> mixing = "auto";
+  SpecOr<Compressor> compressor = "none";
+  /// How many peers a worker sends to in a round. None leaves the topology's own default.
+  std::optional<int> peers{};
+  /// Transfers run during the next gradient, where the algorithm has such a form.
+  bool overlap = true;
+  /// How many more rounds of overlapped `sgp` may stay in flight. Above 0 a run does not repeat.
+  int staleness = 0;
+  /// Only one step in this many has a round.
+  int local_steps = 1;
+  /// "TAU:BETA" takes the exact average every TAU steps, with momentum BETA on that.
+  std::string slowmo = "none";
+  /// So many consecutive ranks are one node of the graph, and each gossips a slice of the model.
+  int group_size = 1;
+  /// As the group size: the ranks of a machine.
+  static constexpr int whole_node = 0;
+
+  /// γ of `choco` and `deep-squeeze`. None has it chosen.
+  std::optional<double> consensus_stepsize{};
+  /// Where the public copies of `choco` start: "shared", at the common start, or "zero".
+  std::string copies = "shared";
+
+  /// "sgd", or "adam" or "adamw" with `[:beta1=0.9][:beta2=0.999][:eps=1e-8]`.
+  std::string local_optimizer = "sgd";
+  double lr = 0.03;
+  /// Of `sgd`, as are the next two.
+  double momentum = 0.9;
+  bool nesterov = false;
+  /// Momentum follows the model's whole move, mixing included, and not the local gradient.
+  bool quasi_global = false;
+  double weight_decay = 0;
+  /// A worker's gradient is scaled down to this norm. 0 leaves it.
+  double clip_norm = 0;
+
+  std::uint64_t seed = 1;
+  /// Copy rank 0's parameters to all workers at construction.
+  bool broadcast_parameters = true;
+
+  /// For tensors on a GPU: all work on them is ordered on this stream, which must outlive the
+  /// optimizer. This and the next may differ between workers.
+  Stream stream = nullptr;
+  /// Give device memory straight to an MPI that says it is CUDA-aware.
+  bool cuda_aware_mpi = true;
+};
+
+/// What options come to for a number of workers.
+struct Choices {
+  std::string algorithm;
+  std::string topology;  // this and `mixing` are empty if the algorithm has no graph
+  std::string mixing;
+  std::string compressor;
+  int peers = 0;
+  std::optional<std::int64_t> period;
+  bool overlap = false;
+  /// Workers step at their own pace, and never wait for each other.
+  bool asynchronous = false;
+  int group_size = 1;
+  bool uses_stepsize = false;
+  std::optional<double> consensus_stepsize;
+  /// The model-sized buffers that a worker keeps, besides its tensors and messages.
+  std::size_t state_copies = 0;
+  std::vector<std::string> warnings;
+};
+
+/// One line, without the warnings.
+std::string to_string(const Choices& choices);
+
+/// Throws the InputError that an Optimizer, or a Mixer, with these options would, without starting
+/// MPI. Otherwise returns the choices, but for the step size and the warnings.
+Choices check_options(const Options& options, int workers, bool for_mixer = false);
+
+std::vector<Listing> known_algorithms();
+std::vector<Listing> known_local_optimizers();
+
+}  // namespace gossip

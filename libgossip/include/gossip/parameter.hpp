@@ -1,0 +1,26 @@
+#pragma once
+
+#include <gossip/view.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gossip {
+
+/// One tensor of a model, as views of the trainer's own memory. That memory must stay where it is
+/// for as long as the optimizer is used.
+struct Parameter {
+  std::string name;
+  View value;
+  /// Without one the tensor takes no local step, but is still mixed. It is never written.
+  ConstView gradient{};
+  /// Empty means flat.
+  std::vector<std::int64_t> shape{};
+  /// None takes the one in the options.
+  std::optional<double> weight_decay{};
+  double lr_factor = 1;
+};
+
+}  // namespace gossip

@@ -1,0 +1,26 @@
+#include "libgossip/kernels/backend.hpp"
+
+#include <gossip/error.hpp>
+
+#include <fmt/core.h>
+
+namespace gossip {
+
+void Backend::fit(Message& message, Codec& codec, const Origin& origin) {
+  if (message.codec != &codec) message.bytes = allocate_message(codec);
+  message.codec = &codec;
+  message.origin = origin;
+}
+
+std::unique_ptr<Backend> make_backend(Layout layout, const BackendRequest& request) {
+  if (!request.device.is_cuda()) return make_cpu_backend(std::move(layout));
+  const CudaDevices found = find_cuda_devices();
+  if (request.device.index < 0 || request.device.index >= found.count) {
+    throw InputError(fmt::format(
+        "the parameters are on {}, but {}", to_string(request.device),
+        found.count == 0 ? found.why_none : fmt::format("the last GPU is {}", found.count - 1)));
+  }
+  return make_cuda_backend(std::move(layout), request);
+}
+
+}  // namespace gossip

@@ -1,0 +1,195 @@
+#pragma once
+
+#include "core/vector_kernels.hpp"
+#include "libgossip/kernels/descent_kernels.hpp"
+
+#include <array>
+
+// The stages of a pass, each on one tile at a time.
+namespace gossip::cpu {
+
+class CpuCodec final : public Codec {
+ public:
+  using Codec::Codec;
+
+  /// The stages of one pass run side by side, so each needs a coder of its own.
+  TileEncoder& next_encoder() {
+    if (encoders_used_ == encoders_.size()) encoders_.push_back(compressor().tile_encoder());
+    return *encoders_[encoders_used_++];
+  }
+  TileDecoder& next_decoder() {
+    if (decoders_used_ == decoders_.size()) decoders_.push_back(compressor().tile_decoder());
+    return *decoders_[decoders_used_++];
+  }
+  void return_coders() { encoders_used_ = decoders_used_ = 0; }
+
+ private:
+  std::vector<std::unique_ptr<TileEncoder>> encoders_;
+  std::vector<std::unique_ptr<TileDecoder>> decoders_;
+  std::size_t encoders_used_ = 0;
+  std::size_t decoders_used_ = 0;
+};
+
+inline CpuCodec& codec_of(const Message& message) { return static_cast<CpuCodec&>(*message.codec); }
+
+struct Tensor {
+  std::size_t index;
+  std::size_t offset;
+  std::size_t size;
+
+  [[nodiscard]] float* in(Vector vector) const { return vector.at(index, offset); }
+  [[nodiscard]] Origin origin_in(const Message& message) const {
+    Origin origin = message.origin;
+    origin.tensor = index;
+    return origin;
+  }
+};
+
+using Scratch = std::array<float, tile_size>;
+
+/// A sum, on the tiles of one tensor.
+class TensorSum final : public TileSource {
+ public:
+  void bind(const Sum& sum, const Tensor& tensor, Scratch& scratch) {
+    scratch_ = &scratch;
+    count_ = 0;
+    for (const Sum::Term& term : std::span(sum.terms, sum.count)) {
+      if (const float* values = tensor.in(term.vector)) terms_[count_++] = {term.scale, values};
+    }
+  }
+
+  void evaluate(std::size_t first, std::span<float> target) const {
+    auto terms = terms_;
+    for (std::size_t i = 0; i < count_; ++i) terms[i].values += first;
+    simd::combine({terms.data(), count_}, target);
+  }
+
+  std::span<const float> tile(std::size_t first, std::size_t count) override {
+    if (count_ == 1 && terms_[0].scale == 1) return {terms_[0].values + first, count};
+    evaluate(first, {scratch_->data(), count});
+    return {scratch_->data(), count};
+  }
+
+ private:
+  std::array<simd::Scaled, Sum::max_terms> terms_{};
+  std::size_t count_ = 0;
+  Scratch* scratch_ = nullptr;
+};
+
+// A runner carries out one stage: `begin` a tensor, `run` each of its tiles, `end` it.
+
+struct AssignRunner {
+  const stages::Assign* stage;
+  TensorSum sum{};
+  float* target = nullptr;
+  const float* where = nullptr;
+
+  void begin(const Tensor& tensor, Scratch& scratch) {
+    sum.bind(stage->sum, tensor, scratch);
+    target = tensor.in(stage->target);
+    where = tensor.in(stage->where);
+  }
+  void run(std::size_t first, std::size_t count) {
+    if (where == nullptr) return sum.evaluate(first, {target + first, count});
+    simd::copy_where(where + first, sum.tile(first, count).data(), {target + first, count});
+  }
+  void end(const Tensor& /*tensor*/) {}
+};
+
+struct SgdRunner {
+  const stages::Sgd* stage;
+  float* target = nullptr;
+  const float* z = nullptr;
+  const float* g = nullptr;
+  float* m = nullptr;
+  simd::SgdRates rates{};
+
+  void begin(const Tensor& tensor, Scratch& /*scratch*/) {
+    target = tensor.in(stage->target);
+    z = tensor.in(stage->z);
+    g = tensor.in(stage->g);
+    m = tensor.in(stage->m);
+    const auto [weight_decay, lr_factor] = stage->tensor_rates[tensor.index];
+    rates = {stage->rate * lr_factor, weight_decay, stage->momentum, stage->nesterov};
+  }
+  void run(std::size_t first, std::size_t count) const {
+    if (g == nullptr) return;
+    simd::sgd_step({target + first, count}, z + first, g + first,
+                   m == nullptr ? nullptr : m + first, rates);
+  }
+  void end(const Tensor& /*tensor*/) {}
+};
+
+struct AdamRunner {
+  const stages::Adam* stage;
+  Tensor tensor{};
+  simd::AdamRates rates{};
+
+  void begin(const Tensor& next, Scratch& /*scratch*/) {
+    tensor = next;
+    const auto [weight_decay, lr_factor] = stage->tensor_rates[tensor.index];
+    rates = {stage->rate * lr_factor, weight_decay, stage->decays,
+             stage->corrections[tensor.index]};
+  }
+  void run(std::size_t first, std::size_t count) const {
+    if (tensor.in(stage->g) == nullptr) return;
+    const auto tile = [&](Vector vector) { return tensor.in(vector) + first; };
+    simd::adam_step({tile(stage->target), count}, tile(stage->z), tile(stage->g), tile(stage->m),
+                    tile(stage->v), rates);
+  }
+  void end(const Tensor& /*tensor*/) {}
+};
+
+struct EncodeRunner {
+  const stages::Encode* stage;
+  Message* message = stage->message;
+  TileEncoder* encoder = &codec_of(*message).next_encoder();
+  std::size_t offset = message->codec->first_offset();
+  TensorSum sum{};
+
+  void begin(const Tensor& tensor, Scratch& scratch) {
+    if (tensor.size == 0) return;
+    sum.bind(stage->sum, tensor, scratch);
+    encoder->begin(tensor.size, message->codec->room(message->bytes.as(), tensor.index, offset),
+                   tensor.origin_in(*message));
+  }
+  void run(std::size_t first, std::size_t count) {
+    encoder->observe(first, sum.tile(first, count));
+  }
+  void end(const Tensor& tensor) {
+    const std::size_t length = tensor.size == 0 ? 0 : encoder->finish(sum);
+    message->codec->close_part(message->bytes.as(), tensor.index, length, offset);
+    message->size = offset;
+  }
+};
+
+struct DecodeRunner {
+  const stages::DecodeAdd* stage;
+  const Message* message = stage->message;
+  TileDecoder* decoder = &codec_of(*message).next_decoder();
+  std::size_t size = message->size;  // taken now, as a later stage may encode the message anew
+  std::size_t offset = message->codec->first_offset();
+  float* target = nullptr;
+
+  void begin(const Tensor& tensor, Scratch& /*scratch*/) {
+    if (tensor.size == 0) return;
+    target = tensor.in(stage->target);
+    const auto bytes = message->bytes.as().first(size);
+    decoder->begin(tensor.size, message->codec->next_part(bytes, tensor.index, offset),
+                   tensor.origin_in(*message));
+  }
+  void run(std::size_t first, std::size_t count) const {
+    decoder->add(first, stage->scale, {target + first, count});
+  }
+  void end(const Tensor& /*tensor*/) {}
+};
+
+using Runner = std::variant<AssignRunner, SgdRunner, AdamRunner, EncodeRunner, DecodeRunner>;
+
+inline Runner runner_for(const stages::Assign& stage) { return AssignRunner{&stage}; }
+inline Runner runner_for(const stages::Sgd& stage) { return SgdRunner{&stage}; }
+inline Runner runner_for(const stages::Adam& stage) { return AdamRunner{&stage}; }
+inline Runner runner_for(const stages::Encode& stage) { return EncodeRunner{&stage}; }
+inline Runner runner_for(const stages::DecodeAdd& stage) { return DecodeRunner{&stage}; }
+
+}  // namespace gossip::cpu

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "libgossip/kernels/pass.hpp"
+
+#include <span>
+
+namespace gossip::simd {
+
+struct SgdRates {
+  float rate;
+  float weight_decay;
+  float momentum;
+  bool nesterov;
+};
+
+/// `stages::Sgd` on one tile. The target may be z. Without momentum `m` is null.
+void sgd_step(std::span<float> target, const float* z, const float* g, float* m, SgdRates rates);
+
+struct AdamRates {
+  float rate = 0;
+  float weight_decay = 0;
+  AdamDecays decays;
+  AdamCorrection correction;
+};
+
+/// `stages::Adam` on one tile.
+void adam_step(std::span<float> target, const float* z, const float* g, float* m, float* v,
+               const AdamRates& rates);
+
+}  // namespace gossip::simd

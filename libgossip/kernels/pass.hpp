@@ -1,0 +1,118 @@
+#pragma once
+
+#include "compressors/codec.hpp"
+#include "core/vector.hpp"
+
+#include <cmath>
+#include <span>
+#include <variant>
+#include <vector>
+
+namespace gossip {
+
+/// What differs between the tensors of a local step.
+struct TensorRates {
+  float weight_decay = 0;
+  float lr_factor = 1;
+
+  friend bool operator==(const TensorRates&, const TensorRates&) = default;
+};
+
+/// Adam's bias corrections after t steps of a tensor: 1 / (1 - β₁^t) and 1 / sqrt(1 - β₂^t).
+struct AdamCorrection {
+  float first = 1;
+  float second = 1;
+
+  friend bool operator==(const AdamCorrection&, const AdamCorrection&) = default;
+};
+
+struct AdamDecays {
+  // 1 - β, since a β near 1 keeps few of that difference's digits as a float.
+  float first = 0;
+  float second = 0;
+  float epsilon = 0;
+  /// The weight decay is added to d, as in AdamW, and not to g.
+  bool decoupled = false;
+};
+
+/// What `torch.nn.utils.clip_grad_norm_` scales by.
+GOSSIP_HOST_DEVICE inline double clip_factor(double squared_norm, double max_norm) {
+  const double factor = max_norm / (std::sqrt(squared_norm) + 1e-6);
+  return factor > 1 ? 1 : factor;
+}
+
+namespace stages {
+
+/// target = sum; with `where`, only at the elements where that is not 0.
+struct Assign {
+  Vector target;
+  Sum sum;
+  Vector where{};
+};
+
+/// g += weight_decay * z;  m = momentum * m + g;  target -= rate * (nesterov ? g + momentum * m :
+/// m). The gradient is only read. A tensor without one is skipped.
+struct Sgd {
+  Vector z;
+  Vector g;
+  Vector m;  // absent without momentum
+  const TensorRates* tensor_rates = nullptr;
+  float rate = 0;
+  float momentum = 0;
+  bool nesterov = false;
+  Vector target = z;
+};
+
+/// target -= rate * d, with the d of `torch.optim.Adam` or `AdamW`. Otherwise as `Sgd`.
+struct Adam {
+  Vector z;
+  Vector g;
+  Vector m;
+  Vector v;
+  const TensorRates* tensor_rates = nullptr;
+  const AdamCorrection* corrections = nullptr;
+  float rate = 0;
+  AdamDecays decays;
+  Vector target = z;
+};
+
+/// message = C(sum). No later stage of the pass may change the operands, or read the message.
+struct Encode {
+  Message* message;
+  Sum sum;
+};
+
+/// target += scale * the decoded message.
+struct DecodeAdd {
+  Vector target;
+  float scale;
+  const Message* message;
+};
+
+}  // namespace stages
+
+using Stage =
+    std::variant<stages::Assign, stages::Sgd, stages::Adam, stages::Encode, stages::DecodeAdd>;
+
+/// Statements on whole models, which a back end carries out in as few trips through memory as it
+/// can. The result is as if they had run one after the other.
+class Pass {
+ public:
+  void assign(Vector target, const Sum& sum) { add(stages::Assign{target, sum}); }
+  void assign_where(Vector where, Vector target, const Sum& sum) {
+    add(stages::Assign{target, sum, where});
+  }
+  void encode(Message& message, const Sum& sum) { add(stages::Encode{&message, sum}); }
+  void decode_add(Vector target, double scale, const Message& message) {
+    add(stages::DecodeAdd{target, static_cast<float>(scale), &message});
+  }
+  void add(const Stage& stage) { stages_.push_back(stage); }
+
+  [[nodiscard]] std::span<const Stage> stages() const { return stages_; }
+  void clear() { stages_.clear(); }
+
+ private:
+  std::vector<Stage> stages_;
+};
+
+}  // namespace gossip

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "libgossip/kernels/backend.hpp"
+#include "libgossip/plan.hpp"
+
+#include <gossip/communicator.hpp>
+#include <gossip/parameter.hpp>
+
+namespace gossip {
+
+/// What all workers must agree on before they plan.
+Communicator::Facts shared_facts(const std::vector<Parameter>& parameters, const Options& options);
+
+/// Collective: what `Options::whole_node` comes to.
+int size_of_machines(Communicator& world);
+
+/// Collective: the plan on which all workers agree, with γ chosen. If it cannot work for any one
+/// of them, all throw the same error.
+std::shared_ptr<const Plan> agree_on_plan(Communicator& world, const Options& options, Role role,
+                                          const Backend& backend);
+
+}  // namespace gossip

@@ -1,0 +1,145 @@
+#include "libgossip/replica.hpp"
+
+#include "libgossip/planner.hpp"
+
+#include <gossip/error.hpp>
+
+#include <fmt/core.h>
+
+namespace gossip {
+namespace {
+
+/// A vote must not hold workers closer together than their algorithm does.
+int slack_of(const Options& options) {
+  constexpr int most_for_local_steps = 8;  // more would delay a stop too long
+  return std::max(options.staleness > 0 ? options.staleness + 2 : 1,
+                  std::min(options.local_steps, most_for_local_steps));
+}
+
+}  // namespace
+
+Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, Options options,
+                 Role role)
+    : world_(std::move(world)), options_(std::move(options)), role_(role) {
+  world_.require_agreement(shared_facts(parameters, options_));
+  if (options_.group_size == Options::whole_node) options_.group_size = size_of_machines(world_);
+  request_ = {{}, options_.stream, options_.cuda_aware_mpi && transport().takes_device_memory()};
+  world_.together([&] {
+    Layout layout = check_parameters(parameters);
+    request_.device = parameters.front().value.device;
+    backend_ = make_backend(std::move(layout), request_);
+  });
+  const std::shared_ptr<const Plan> plan = plan_for(options_.peers);
+  if (const int peers = choices_of(*plan).peers; peers > 0) plans_[peers] = plan;
+  world_.together(
+      [&] { tensors_ = std::make_unique<Tensors>(*backend_, parameters, options_.weight_decay); });
+  stepper_ = std::make_unique<Stepper>(world_, plan, *backend_, *tensors_, request_);
+  ballot_.emplace(duplicate(world_), slack_of(options_));
+
+  if (options_.broadcast_parameters && world_.size() > 1) {
+    const Buffer start = values_of(0);
+    assign(tensors().values(), flat(start));
+  }
+  stepper_->begin();
+}
+
+Replica::~Replica() {
+  if (!stepper_) return;  // a load has failed half-way
+  // Left to the transport, a round might end only at exit, when CUDA has taken its memory away. And
+  // an asynchronous request is answered only by a worker that looks for it.
+  const bool must_wait = plan().method->asynchronous ? !settled_ : backend_->device().is_cuda();
+  if (!must_wait || std::uncaught_exceptions() > 0) return;
+  try {
+    stepper_->algorithm().wind_down();
+    if (!settled_) ballot_->settle();
+  } catch (const std::exception&) {
+    return;  // the transport is dead, and keeps what it holds
+  }
+}
+
+StepResult Replica::step() {
+  require_own_values("take a step");
+  const double waited_before = seconds_waited();
+  ballot_->raise(still_working);
+  advance(/*idle=*/false);
+  if (plan().method->asynchronous) {
+    const double now = transport().now();
+    pace_ = now - std::exchange(last_step_time_, now).value_or(now);
+    transport().pause(0);
+  }
+  return report(waited_before);
+}
+
+StepResult Replica::join() {
+  constexpr double fastest_pace = 1e-3;
+  constexpr double slowest_pace = 1;
+  require_own_values("join");
+  const double waited_before = seconds_waited();
+  double paused = 0;
+  while (world_.size() > 1 && !advance(/*idle=*/true)) {
+    if (!plan().method->asynchronous) continue;
+    // At its own pace, or it would flood the workers that still compute.
+    const double start = transport().now();
+    transport().pause(std::clamp(pace_, fastest_pace, slowest_pace));
+    paused += transport().now() - start;
+  }
+  last_step_time_.reset();
+  if (plan().method->asynchronous) settle();
+  // The vote that has just begun found all idle too, and must not end the next join.
+  flags_heard_ |= static_cast<std::uint32_t>(ballot_->settle());
+  return report(waited_before - paused);
+}
+
+bool Replica::advance(bool idle) {
+  const bool asynchronous = plan().method->asynchronous;
+  stepper_->step(lr_, idle);
+  settled_ = !asynchronous;
+  const std::optional<Ballot::Flags> result = asynchronous ? ballot_->poll() : ballot_->step();
+  flags_heard_ |= static_cast<std::uint32_t>(result.value_or(0));
+  return result && (*result & still_working) == 0;
+}
+
+StepResult Replica::report(double waited_before) {
+  const std::uint64_t bits = stepper_->totals().bits_sent;
+  return {bits - std::exchange(bits_reported_, bits), seconds_waited() - waited_before,
+          std::exchange(flags_heard_, 0)};
+}
+
+double Replica::seconds_waited() const {
+  return stepper_->totals().seconds_waited + ballot_->seconds_waited();
+}
+
+std::uint32_t Replica::collect_flags() {
+  return std::exchange(flags_heard_, 0) | static_cast<std::uint32_t>(ballot_->settle());
+}
+
+void Replica::settle() {
+  stepper_->algorithm().settle();
+  if (!plan().method->asynchronous) return;
+  flags_heard_ |= static_cast<std::uint32_t>(ballot_->settle());
+  settled_ = true;
+}
+
+std::shared_ptr<const Plan> Replica::plan_for(std::optional<int> peers) {
+  if (const auto known = plans_.find(peers); known != plans_.end()) return known->second;
+  Options options = options_;
+  options.peers = peers;
+  return plans_[peers] = agree_on_plan(world_, options, role_, *backend_);
+}
+
+void Replica::set_peers(int peers) {
+  require_own_values("change the peers");
+  std::shared_ptr<const Plan> next = plan_for(peers);
+  if (choices_of(*next).peers == choices_of(plan()).peers) return;
+  stepper_->change_plan(std::move(next));
+  peers_set_ = peers;
+}
+
+void Replica::require_own_values(const char* action) const {
+  if (own_values_) {
+    throw InputError(
+        fmt::format("cannot {} while the average model is lent; end that scope first", action));
+  }
+}
+
+}  // namespace gossip

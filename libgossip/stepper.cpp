@@ -1,0 +1,125 @@
+#include "libgossip/stepper.hpp"
+
+#include "libgossip/communicator_state.hpp"
+
+namespace gossip {
+namespace {
+
+Communicator every_nth(const Communicator& world, int first, int stride, int count) {
+  std::vector<int> ranks(count);
+  for (int i = 0; i < count; ++i) ranks[i] = first + i * stride;
+  return subgroup(world, ranks);
+}
+
+}  // namespace
+
+Stepper::Stepper(Communicator world, const std::shared_ptr<const Plan>& plan, Backend& backend,
+                 Tensors& tensors, const BackendRequest& request)
+    : tensors_(tensors) {
+  const int size = plan->options.group_size;
+  if (size > 1) {
+    const Communicator members = every_nth(world, plan->worker * size, 1, size);
+    const Channel channel = open_channel(members);
+    world.together([&] {
+      group_.emplace(members, channel, backend, tensors, request, plan->options.weight_decay);
+    });
+  }
+  const Communicator everyone =
+      size > 1 ? every_nth(world, world.rank() % size, size, plan->workers) : duplicate(world);
+  const Channel channel = open_channel(everyone);
+  world.together([&] {
+    worker_ =
+        std::make_unique<Worker>(plan, group_ ? group_->slice_backend() : backend,
+                                 group_ ? group_->slice_tensors() : tensors, everyone, channel);
+    algorithm_ = plan->method->make(*worker_);
+    if (plan->slowmo) slowmo_.emplace(*worker_, *algorithm_);
+    none_.emplace(backend);
+    if (plan->options.clip_norm > 0) clipped_.emplace(backend);
+  });
+}
+
+void Stepper::begin() {
+  const bool workers_agree = worker_->plan->options.broadcast_parameters;
+  if (group_ && !workers_agree) group_->scatter_values();
+  if (slowmo_) slowmo_->drop_anchor(workers_agree);
+  algorithm_->begin();
+  const bool rounds = worker_->plan->compressor->traits().loss == Compressor::Loss::rounding;
+  if (group_ && (rounds || !workers_agree)) group_->gather();
+}
+
+void Stepper::step(double lr, bool idle) {
+  const Plan& plan = *worker_->plan;
+  const auto step = static_cast<std::int64_t>(++worker_->state.scalar("step"));
+  choose_gradients(lr, idle);
+  if (has_round(step)) {
+    algorithm_->step(lr);
+  } else {
+    worker_->descend(lr / algorithm_->weight());
+  }
+  worker_->local_rule->after_mixing(worker_->pass, lr);
+  worker_->run();
+  if (slowmo_ && step % plan.slowmo->period == 0) slowmo_->update(lr);
+  if (group_) group_->gather();
+}
+
+bool Stepper::has_round(std::int64_t step) const {
+  const Plan& plan = *worker_->plan;
+  const bool changes_nothing = plan.workers == 1 && plan.method->uses_graph &&
+                               plan.compressor->traits().loss == Compressor::Loss::none;
+  return !changes_nothing && step % plan.options.local_steps == 0;
+}
+
+void Stepper::choose_gradients(double& lr, bool idle) {
+  const double max_norm = worker_->plan->options.clip_norm;
+  Gradients& own = idle ? *none_ : tensors_.gradients();
+  worker_->idle = idle;
+  if (group_) {
+    if (worker_->plan->role == Role::mixer) return group_->scatter_values();
+    return group_->scatter_gradients(own, max_norm, worker_->idle, lr);
+  }
+  worker_->gradients = &own;
+  if (max_norm == 0) return;
+
+  const Layout& layout = worker_->backend.layout();
+  const Vector copy = worker_->state.vector("clipped");
+  worker_->backend.clip(copy, own.vector(), max_norm);
+  for (std::size_t i = 0; i < layout.tensors(); ++i) {
+    clipped_->set(i, own.has(i) ? copy.at(i, layout.offset(i)) : nullptr);
+  }
+  worker_->gradients = &*clipped_;
+}
+
+void Stepper::change_plan(std::shared_ptr<const Plan> next) {
+  // It may move the slices, and the members of a Mixer's group may hold unlike updates.
+  if (group_ && next->role == Role::mixer) group_->scatter_values();
+  algorithm_->change_plan(std::move(next));
+  if (group_) group_->gather();
+}
+
+void Stepper::restart() {
+  algorithm_->restart();
+  if (slowmo_) slowmo_->drop_anchor(/*workers_agree=*/true);
+}
+
+void Stepper::persist(Archive& archive) {
+  worker_->backend.wait();
+  worker_->state.persist(archive, state_of(*worker_->plan));
+  algorithm_->persist(archive);
+}
+
+void Stepper::contribute_to_average(const Buffer& model) {
+  const Vector own = flat(group_ ? group_->slice_of(model) : model);
+  const double y = algorithm_->estimate_into(own);
+  worker_->pass.assign(own, y / worker_->everyone.all_reduce(y) * own);
+  worker_->run();
+}
+
+StepResult Stepper::totals() const {
+  StepResult sum{worker_->channel.bits_sent(), worker_->channel.seconds_waited()};
+  if (!group_) return sum;
+  sum.bits_sent += group_->channel().bits_sent();
+  sum.seconds_waited += group_->channel().seconds_waited();
+  return sum;
+}
+
+}  // namespace gossip

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "libgossip/kernels/backend.hpp"
+
+#include <gossip/parameter.hpp>
+
+#include <vector>
+
+namespace gossip {
+
+/// Throws an InputError for parameters that a kernel would misread. Returns their layout.
+Layout check_parameters(const std::vector<Parameter>& parameters);
+
+/// A gradient for some of the tensors.
+class Gradients : public TensorTable<float*> {
+ public:
+  using TensorTable::TensorTable;
+
+  [[nodiscard]] bool has(std::size_t tensor) const { return (*this)[tensor] != nullptr; }
+  Vector vector() { return {.tensors = for_kernels()}; }
+};
+
+/// The trainer's own memory, as operands of a pass.
+class Tensors {
+ public:
+  Tensors(Backend& backend, std::vector<Parameter> parameters, double weight_decay);
+
+  /// z
+  Vector values() { return {.tensors = values_.for_kernels()}; }
+  /// g
+  Gradients& gradients() { return gradients_; }
+  const TensorRates* rates() { return rates_.for_kernels(); }
+
+  [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
+  void set_gradient(std::size_t index, ConstView gradient);
+
+ private:
+  void require_addressable(std::size_t index, ConstView view) const;
+
+  Backend& backend_;
+  std::vector<Parameter> parameters_;
+  TensorTable<float*> values_;
+  Gradients gradients_;
+  TensorTable<TensorRates> rates_;
+};
+
+}  // namespace gossip

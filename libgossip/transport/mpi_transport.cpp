@@ -1,0 +1,240 @@
+#include "libgossip/transport/mpi_transport.hpp"
+
+#include <gossip/error.hpp>
+#include <gossip/text.hpp>
+
+#include <fmt/core.h>
+
+#include <array>
+#include <atomic>
+#include <cstring>
+
+// An extension of Open MPI and MPICH. Weak, so that it is null with an MPI that lacks it.
+extern "C" [[gnu::weak]] int MPIX_Query_cuda_support();  // NOLINT(readability-*)
+
+namespace gossip {
+namespace {
+
+std::atomic<bool> some_transport_failed = false;
+constexpr int multiple_threads = 3;
+
+/// Spins at first, for latency; then naps, to leave the core to whoever is late.
+void pause_after(double quiet_seconds) {
+  constexpr double patience = 2e-3;
+  if (quiet_seconds < patience) {
+    std::this_thread::yield();
+  } else {
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+}
+
+/// Keeps memory alive for good, because MPI may still write to it.
+void abandon(std::shared_ptr<void> memory) {
+  static std::mutex mutex;
+  static auto* const abandoned = new std::vector<std::shared_ptr<void>>;
+  const std::lock_guard lock(mutex);
+  abandoned->push_back(std::move(memory));
+  some_transport_failed = true;
+}
+
+}  // namespace
+
+MpiTransport::MpiTransport(MPI_Comm comm, double timeout) : timeout_(timeout) {
+  const auto duplicate = std::make_shared<MPI_Comm>(MPI_COMM_NULL);
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Comm_idup(comm, duplicate.get(), &request), "MPI_Comm_idup");
+  await_setup(request, duplicate);
+  comm_ = *duplicate;
+  check_mpi(MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  check_mpi(MPI_Comm_rank(comm_, &placement_.rank), "MPI_Comm_rank");
+  check_mpi(MPI_Comm_size(comm_, &placement_.size), "MPI_Comm_size");
+  find_hosts();
+
+  std::vector<bool> is_local;
+  placement_.local_size = 0;
+  for (int rank = 0; rank < placement_.size; ++rank) {
+    is_local.push_back(is_on_this_host(rank));
+    if (rank == placement_.rank) placement_.local_rank = placement_.local_size;
+    if (is_local.back()) ++placement_.local_size;
+  }
+  engine_ = std::make_unique<MpiEngine>(comm_, std::move(is_local));
+
+  // Below this level the host program may call MPI at any time, so a second thread must not.
+  if (MpiTransport::thread_level() == multiple_threads && placement_.size > 1) {
+    thread_ = std::make_unique<ProgressThread>([this] { return poll_in_background(); });
+  }
+
+  // MPI_Finalize starts by deleting the attributes of MPI_COMM_SELF, while MPI still works.
+  const auto on_delete = [](MPI_Comm, int, void* transport, void*) {
+    static_cast<MpiTransport*>(transport)->close();
+    return MPI_SUCCESS;
+  };
+  check_mpi(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &finalize_hook_, nullptr),
+            "MPI_Comm_create_keyval");
+  check_mpi(MPI_Comm_set_attr(MPI_COMM_SELF, finalize_hook_, this), "MPI_Comm_set_attr");
+}
+
+MpiTransport::~MpiTransport() {
+  if (!engine_) return;  // MPI_Finalize came first
+  MPI_Comm_delete_attr(MPI_COMM_SELF, finalize_hook_);
+  MPI_Comm_free_keyval(&finalize_hook_);
+}
+
+bool MpiTransport::any_failed() { return some_transport_failed; }
+
+int MpiTransport::thread_level() const {
+  int level = MPI_THREAD_SINGLE;
+  check_mpi(MPI_Query_thread(&level), "MPI_Query_thread");
+  return level == MPI_THREAD_MULTIPLE     ? multiple_threads
+         : level == MPI_THREAD_SERIALIZED ? 2
+         : level == MPI_THREAD_FUNNELED   ? 1
+                                          : 0;
+}
+
+bool MpiTransport::takes_device_memory() const {
+  return MPIX_Query_cuda_support != nullptr && MPIX_Query_cuda_support() == 1;
+}
+
+std::string MpiTransport::name() const {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  return std::string(trim({text.data(), std::strcspn(text.data(), ",\n")}));
+}
+
+void MpiTransport::await_setup(MPI_Request& request, std::shared_ptr<void> memory) const {
+  const double start = now();
+  for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done == 0;) {
+    if (now() - start > timeout_) {
+      abandon(std::move(memory));
+      throw PeerError(fmt::format(
+          "not all ranks joined within {} s; every rank must create the communicator", timeout_));
+    }
+    pause_after(now() - start);
+  }
+}
+
+void MpiTransport::find_hosts() {
+  using Name = std::array<char, MPI_MAX_PROCESSOR_NAME>;
+  const auto names = std::make_shared<std::vector<Name>>(placement_.size);
+  int length = 0;
+  check_mpi(MPI_Get_processor_name((*names)[placement_.rank].data(), &length),
+            "MPI_Get_processor_name");
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_CHAR, names->data(), MPI_MAX_PROCESSOR_NAME,
+                           MPI_CHAR, comm_, &request),
+            "MPI_Iallgather");
+  await_setup(request, names);
+  for (const Name& name : *names) hosts_.emplace_back(name.data());
+}
+
+template <class Action>
+auto MpiTransport::guarded(const Action& action) {
+  const std::lock_guard lock(mutex_);
+  if (failure_) throw PeerError(*failure_);
+  try {
+    return action();
+  } catch (const std::exception& error) {
+    failure_ = error.what();
+    some_transport_failed = true;
+    throw;
+  }
+}
+
+Transport::Handle MpiTransport::post(const Route& route, Parcel parcel) {
+  const Handle handle = guarded([&] { return engine_->post(route, std::move(parcel)); });
+  if (thread_) thread_->rouse();
+  return handle;
+}
+
+bool MpiTransport::is_done(Handle handle) {
+  return guarded([&] {
+    engine_->poll();
+    return engine_->is_done(handle);
+  });
+}
+
+std::optional<int> MpiTransport::probe(int channel) {
+  return guarded([&] {
+    int found = 0;
+    MPI_Status status;
+    // A probe may look first and fetch from the network afterwards.
+    for (int attempt = 0; attempt < 2 && found == 0; ++attempt) {
+      check_mpi(MPI_Iprobe(MPI_ANY_SOURCE, channel, comm_, &found, &status), "MPI_Iprobe");
+    }
+    return found != 0 ? std::optional(status.MPI_SOURCE) : std::nullopt;
+  });
+}
+
+std::size_t MpiTransport::wait(Handle handle, const Purpose& purpose) {
+  return guarded([&] {
+    drive(purpose, [&] { return engine_->is_done(handle) ? std::nullopt : std::optional(handle); });
+    return engine_->transferred(handle);
+  });
+}
+
+double MpiTransport::end_time(Handle handle) {
+  return guarded([&] { return engine_->end_time(handle); });
+}
+
+void MpiTransport::release(Handle handle) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (!failure_) engine_->release(handle);
+}
+
+void MpiTransport::progress() {
+  guarded([&] { engine_->poll(); });
+}
+
+ProgressThread::Outcome MpiTransport::poll_in_background() noexcept {
+  using enum ProgressThread::Outcome;
+  // A waiting caller holds the lock, and drives the transfers itself.
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return waiting;
+  if (failure_ || engine_->is_idle()) return idle;
+  try {
+    return engine_->poll() ? moved : waiting;
+  } catch (const std::exception& error) {
+    failure_ = error.what();
+    some_transport_failed = true;
+    return idle;
+  }
+}
+
+template <class Awaited>
+void MpiTransport::drive(const Purpose& purpose, const Awaited& awaited) {
+  double last_heard = now() - purpose.silent_seconds;
+  while (const std::optional<Handle> handle = awaited()) {
+    const int peer = engine_->peer(*handle);
+    const std::uint64_t before = engine_->chunks_exchanged(peer);
+    const bool moved = engine_->poll();
+    if (engine_->chunks_exchanged(peer) != before) last_heard = now();
+    const double quiet = now() - last_heard;
+    if (quiet > timeout_) {
+      throw PeerError(fmt::format(
+          "rank {} waited {} s for rank {} on host {} in {}; that rank is dead, hung or very "
+          "slow: look at its output, or raise the timeout",
+          placement_.rank, timeout_, peer, hosts_[peer], to_string(purpose)));
+    }
+    if (!moved) pause_after(quiet);
+  }
+}
+
+void MpiTransport::close() noexcept {
+  thread_.reset();
+  try {
+    // An overlapped round is usually still in flight. While unwinding, its peers may never come.
+    if (std::uncaught_exceptions() > 0) timeout_ = std::min(timeout_, farewell_seconds);
+    guarded([&] {
+      drive({"the last transfers"},
+            [&] { return engine_->is_idle() ? std::nullopt : std::optional(engine_->oldest()); });
+    });
+    engine_.reset();
+    MPI_Comm_free(&comm_);
+    failure_ = "MPI has been finalized, so this communicator can no longer be used";
+  } catch (const std::exception&) {
+    abandon(std::move(engine_));
+  }
+}
+
+}  // namespace gossip

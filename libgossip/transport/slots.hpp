@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+namespace gossip {
+
+/// Objects addressed by number, whose places are reused, so that a steady state allocates nothing.
+template <class T>
+class Slots {
+ public:
+  explicit Slots(std::size_t expected) {
+    items_.reserve(expected);
+    vacant_.reserve(expected);
+  }
+
+  /// References to other items do not survive this call.
+  std::size_t add(T item) {
+    if (vacant_.empty()) {
+      items_.push_back(std::move(item));
+      vacant_.reserve(items_.capacity());  // so that `remove` cannot throw
+      return items_.size() - 1;
+    }
+    const std::size_t slot = vacant_.back();
+    vacant_.pop_back();
+    items_[slot] = std::move(item);
+    return slot;
+  }
+
+  void remove(std::size_t slot) {
+    items_[slot] = T{};
+    vacant_.push_back(slot);
+  }
+
+  T& operator[](std::size_t slot) { return items_[slot]; }
+  const T& operator[](std::size_t slot) const { return items_[slot]; }
+
+ private:
+  std::vector<T> items_;
+  std::vector<std::size_t> vacant_;
+};
+
+}  // namespace gossip
