@@ -1,0 +1,32 @@
+#include "commands/commands.hpp"
+
+#include "training/cluster_model.hpp"
+#include "training/setting_table.hpp"
+
+namespace gossip::app {
+
+void set_up(Job& job, Settings& settings, Command command, const std::function<void()>& load) {
+  job.set_timeout(settings.timeout);
+  job.require_agreement(shared_facts(settings, command));
+  job.together([&] {
+    settings.workers = job.count_workers(settings.workers, usual_workers(command));
+    check_settings(settings, command);
+    if (!job.is_simulated() && ClusterModel(settings).has_link()) {
+      throw InputError("--link models the simulator's network; drop it, or run without a launcher");
+    }
+    choose_device(settings.device, 0);
+    load();
+  });
+}
+
+void run_workers(Job& job, const Settings& settings, Command command,
+                 const std::function<void(Communicator&, RunFolder&)>& body) {
+  RunFolder folder(settings, command);
+  folder.record_failure_of([&] {
+    job.run(
+        static_cast<int>(*settings.workers), [&](Communicator world) { body(world, folder); },
+        ClusterModel(settings).network());
+  });
+}
+
+}  // namespace gossip::app

@@ -1,0 +1,124 @@
+#include "commands/job.hpp"
+
+#include "system/process.hpp"
+#include "system/stop_signals.hpp"
+
+#include <gossip/launcher.hpp>
+#include <gossip/simulate.hpp>
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <cstdio>
+#include <thread>
+
+namespace gossip::app {
+
+Ending ending_of(const std::exception& error) {
+  if (const auto* exit = dynamic_cast<const Exit*>(&error)) return {"stopped", exit->status};
+  if (dynamic_cast<const InputError*>(&error) != nullptr) return {"failed", 2};
+  if (dynamic_cast<const Diverged*>(&error) != nullptr) return {"diverged", 3};
+  if (dynamic_cast<const PeerError*>(&error) != nullptr) return {"lost", 4};
+  return {"failed", 1};
+}
+
+int exit_status_of(std::string_view summary_status) {
+  constexpr std::array<Ending, 4> endings{
+      {{"done", 0}, {"failed", 2}, {"diverged", 3}, {"stopped", 75}}};
+  const auto* const found = std::ranges::find(endings, summary_status, &Ending::status);
+  return found == endings.end() ? 4 : found->exit_status;
+}
+
+int Job::main(std::string_view name, const std::function<void(Job&)>& program) {
+  // A closed pager or a file-size limit should be a failed write, not the end of one rank.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  listen_for({SIGUSR1});  // a warning may come while MPI still starts
+  Job job;
+  try {
+    if (const auto launcher = find_launcher(); launcher && launcher->ranks > 1) {
+      job.world_ = Communicator::world();
+    }
+    program(job);
+    return 0;
+  } catch (const std::bad_alloc&) {
+    return job.report(name, Error("out of memory; use a smaller model or batch, or fewer workers"));
+  } catch (const std::exception& error) {
+    return job.report(name, error);
+  }
+}
+
+int Job::report(std::string_view name, const std::exception& error) {
+  const int status = ending_of(error).exit_status;
+  const auto print_error = [&](const std::string& place) {
+    std::fflush(stdout);
+    const char* const kind = dynamic_cast<const Exit*>(&error) != nullptr ? "" : "error: ";
+    if (*error.what() == 0) return;
+    std::fputs(fmt::format("{}: {}{}{}\n", name, kind, place, error.what()).c_str(), stderr);
+  };
+  const auto* const known = dynamic_cast<const Error*>(&error);
+  const bool is_shared = known != nullptr && known->scope() == Error::Scope::all_workers;
+  if (!world_) {
+    // Ranks that could not find each other leave the word to the first, and give it time.
+    const std::optional<Launcher> launcher = find_launcher();
+    if (is_shared && launcher && launcher->name == "srun" &&
+        from_environment("SLURM_PROCID") > "0") {
+      std::this_thread::sleep_for(std::chrono::seconds(2));
+    } else {
+      print_error("");
+    }
+    return status;
+  }
+  if (is_shared) {
+    if (world_->rank() == 0) print_error("");
+    try {
+      world_->barrier();  // a launcher kills all ranks when the first one leaves
+      return status;
+    } catch (const PeerError&) {
+      abort_job(status);
+    }
+  }
+  const bool names_rank = dynamic_cast<const PeerError*>(&error) != nullptr;
+  print_error(names_rank ? ""
+                         : fmt::format("rank {} on host {}: ", world_->rank(),
+                                       world_->host(world_->rank())));
+  abort_job(status);
+}
+
+void Job::together(const std::function<void()>& work) {
+  if (!world_) return work();
+  world_->together(work);
+}
+
+void Job::require_agreement(const Communicator::Facts& facts) {
+  if (world_) world_->require_agreement(facts);
+}
+
+void Job::print(std::string_view text) const {
+  if (!leads()) return;
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+int Job::count_workers(std::optional<std::int64_t> requested, int usual) const {
+  if (!world_) return static_cast<int>(requested.value_or(usual));
+  if (requested && *requested != world_->size()) {
+    throw InputError(
+        fmt::format("--workers is {}, but the launcher started {} ranks; pass --workers auto, or "
+                    "run without a launcher to simulate {}",
+                    *requested, world_->size(), *requested));
+  }
+  return world_->size();
+}
+
+void Job::set_timeout(double seconds) {
+  if (world_) world_->set_timeout(seconds);
+}
+
+void Job::run(int workers, const std::function<void(Communicator)>& body,
+              const std::optional<Network>& network) {
+  if (world_) return body(*world_);
+  simulate(workers, body, network);
+}
+
+}  // namespace gossip::app

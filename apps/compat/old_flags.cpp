@@ -1,0 +1,100 @@
+#include "compat/old_flags.hpp"
+
+#include "data/folder.hpp"
+
+#include <gossip/catalogue.hpp>
+#include <gossip/text.hpp>
+
+namespace gossip::app {
+
+OldFlags::OldFlags(const std::vector<std::string>& words) {
+  std::vector<std::string>* current = nullptr;
+  for (const std::string& word : words) {
+    if (word.starts_with("--")) {
+      const std::size_t equals = word.find('=');
+      current = &(values_[word.substr(2, equals - 2)] = {});
+      if (equals != std::string::npos) current->push_back(word.substr(equals + 1));
+    } else if (current != nullptr) {
+      current->push_back(word);
+    } else {
+      throw InputError(
+          fmt::format("'{}' is no flag; give only the old program's flags, and those of 'gossip "
+                      "train' after a --",
+                      word));
+    }
+  }
+}
+
+void OldFlags::refuse(const std::string& name, std::string_view cause) {
+  throw InputError(fmt::format("--{} {}", name, cause));
+}
+
+std::optional<std::vector<std::string>> OldFlags::take(const std::string& name) {
+  known_.push_back("--" + name);
+  const auto found = values_.extract(name);
+  return found ? std::optional(found.mapped()) : std::nullopt;
+}
+
+std::optional<std::string> OldFlags::text(const std::string& name) {
+  const auto words = take(name);
+  if (words && words->size() != 1) refuse(name, "takes one value");
+  return words && words->front() != "None" ? std::optional(words->front()) : std::nullopt;
+}
+
+std::optional<double> OldFlags::number(const std::string& name) {
+  const std::optional<std::string> word = text(name);
+  if (word && !parse_number(*word)) refuse(name, fmt::format("must be a number, not '{}'", *word));
+  return word ? parse_number(*word) : std::nullopt;
+}
+
+std::optional<std::vector<double>> OldFlags::numbers(const std::string& name) {
+  const auto words = take(name);
+  if (!words) return std::nullopt;
+  std::vector<double> all;
+  for (const std::string& word : *words) {
+    for (const std::string& piece : split(word, ',')) {
+      if (!parse_number(piece)) refuse(name, fmt::format("must be numbers, not '{}'", word));
+      all.push_back(*parse_number(piece));
+    }
+  }
+  return all;
+}
+
+bool OldFlags::boolean(const std::string& name, bool usual) {
+  const std::string word = text(name).value_or(usual ? "True" : "False");
+  if (lower_case(word) != "true" && lower_case(word) != "false")
+    refuse(name, fmt::format("must be True or False, not '{}'", word));
+  return lower_case(word) == "true";
+}
+
+std::string OldFlags::choice(const std::string& name, const std::string& usual,
+                             const std::map<std::string, std::string>& choices) {
+  const std::string word = text(name).value_or(usual);
+  if (choices.contains(word)) return choices.at(word);
+  std::vector<std::string> names;
+  for (const auto& [each, meaning] : choices) names.push_back(each);
+  refuse(name, fmt::format("{} is not supported; choose from: {}", word, fmt::join(names, ", ")));
+}
+
+void OldFlags::require(const std::string& name, const std::string& only) {
+  const std::string word = text(name).value_or(only);
+  if (lower_case(word) != lower_case(only))
+    refuse(name, fmt::format("{} is not supported; only {} is", word, only));
+}
+
+void OldFlags::ignore(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (take(name)) ignored_.push_back(known_.back());
+  }
+}
+
+std::vector<std::string> OldFlags::finish() const {
+  if (values_.empty()) return ignored_;
+  const std::string& name = values_.begin()->first;
+  const std::string nearest = nearest_name("--" + name, known_);
+  refuse(name,
+         fmt::format("is not supported{}; drop it, or give a flag of 'gossip train' after a --",
+                     nearest.empty() ? "" : fmt::format(" (did you mean {}?)", nearest)));
+}
+
+}  // namespace gossip::app

@@ -1,0 +1,131 @@
+#include "data/known_data.hpp"
+
+#include "data/folder.hpp"
+
+#include <gossip/error.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace gossip::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Known {
+  std::string_view name;
+  /// Other names of its folder, as its archives have them.
+  std::array<std::string_view, 2> folders;
+  /// Part of the name of something that the folder holds.
+  std::string_view sign;
+  const char* origin;
+  const char* layout;
+};
+
+constexpr const char* idx_layout = "its four IDX files";
+constexpr std::array known{
+    Known{
+        "fashion-mnist", {"fashionmnist"}, "idx", "the package dataset-fashion-mnist", idx_layout},
+    Known{"mnist", {}, "idx", "https://yann.lecun.com/exdb/mnist", idx_layout},
+    Known{"cifar10",
+          {"cifar-10-batches-bin", "cifar-10"},
+          "data_batch_1",
+          "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz",
+          "data_batch_1.bin ... and test_batch.bin"},
+    Known{"cifar100",
+          {"cifar-100-binary", "cifar-100"},
+          "train.bin",
+          "https://www.cs.toronto.edu/~kriz/cifar-100-binary.tar.gz",
+          "train.bin and test.bin"},
+    Known{"imagenet",
+          {"ilsvrc"},
+          "train",
+          "https://image-net.org",
+          "train/CLASS/*.JPEG and val/CLASS/*.JPEG"},
+    Known{"wikitext2",
+          {"wikitext-2", "wikitext-2-raw"},
+          "train",
+          "Salesforce's WikiText release",
+          "wiki.train.tokens, wiki.valid.tokens and wiki.test.tokens"},
+    Known{"ptb",
+          {"penn-treebank"},
+          "train",
+          "Mikolov's simple-examples.tgz",
+          "ptb.train.txt, ptb.valid.txt and ptb.test.txt"},
+};
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+/// Goes down through folders that hold only an archive's own folder.
+fs::path unwrapped(fs::path folder) {
+  for (int depth = 0; depth < 3; ++depth) {
+    std::vector<FolderEntry> entries = list_folder(folder);
+    std::erase_if(entries, [](const FolderEntry& entry) {
+      return entry.ends_with({".zip", ".tar", ".tar.gz", ".tgz", ".md", ".html"}) ||
+             entry.name == "processed";
+    });
+    if (entries.size() != 1 || !entries[0].is_folder || entries[0].name == "train") break;
+    folder = entries[0].path;
+  }
+  return folder;
+}
+
+fs::path locate(const Known& set, const fs::path& data_dir) {
+  for (const fs::path& parent : {data_dir, fs::path("/usr/share/datasets")}) {
+    if (!is_folder(parent)) continue;
+    for (const FolderEntry& entry : list_folder(parent)) {
+      const bool is_named =
+          entry.name == set.name || std::ranges::count(set.folders, entry.name) > 0;
+      if (entry.is_folder && is_named) return unwrapped(entry.path);
+    }
+    for (const FolderEntry& entry : list_folder(parent)) {
+      if (entry.name.find(set.sign) != std::string::npos) return parent;
+    }
+  }
+  throw InputError(fmt::format(
+      "data set '{}' is not in '{}'; get it from {}, and put {} in '{}', or give another "
+      "--data-dir",
+      set.name, data_dir.string(), set.origin, set.layout, (data_dir / set.name).string()));
+}
+
+}  // namespace
+
+bool is_synthetic(const std::string& name) {
+  return name == "synthetic" || name.starts_with("synthetic:");
+}
+
+bool is_known_dataset(const std::string& name) {
+  return is_synthetic(name) || std::ranges::count(known, name, &Known::name) > 0;
+}
+
+std::vector<Listing> known_datasets() {
+  std::vector<Listing> all;
+  for (const Known& set : known) {
+    const std::string name(set.name);
+    all.push_back({name, name, name, fmt::format("{}, under --data-dir", set.layout)});
+  }
+  all.push_back({"synthetic", "synthetic[:CxHxW][:classes=N][:samples=N]", "synthetic",
+                 "noise, to measure throughput"});
+  all.push_back({"", "FOLDER", "", "IDX, CIFAR or .npy files, image folders, or text"});
+  all.push_back(
+      {"", "FILE", "", "LIBSVM, CSV, .npy, text, or a JSON problem for --model quadratic"});
+  return all;
+}
+
+fs::path locate_data(const std::string& data, const std::string& data_dir) {
+  if (const auto* const set = std::ranges::find(known, data, &Known::name); set != known.end())
+    return locate(*set, data_dir);
+  if (is_folder(data)) return unwrapped(data);
+  if (std::error_code ignored; fs::exists(data, ignored)) return data;
+  std::vector<std::string> names{"synthetic"};
+  for (const Known& set : known) names.emplace_back(set.name);
+  names.emplace_back("the path of a file or folder");
+  refuse_unknown("data set or folder", data, names);
+}
+
+}  // namespace gossip::app

@@ -1,0 +1,136 @@
+// Data sets of .npy files: inputs and labels apart, or one table.
+#include "data/label_book.hpp"
+#include "data/lines.hpp"
+#include "data/npy_file.hpp"
+#include "data/readers.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace gossip::app {
+namespace {
+
+struct Half {
+  std::string path;  // of its labels
+  std::vector<std::size_t> shape;
+  Numbers inputs;
+  std::vector<float> labels;
+};
+
+template <class T>
+void put_channels_first(std::vector<T>& values, std::size_t pixels, std::size_t channels) {
+  for (auto image = values.begin(); image != values.end(); image += pixels * channels) {
+    const std::vector<T> mixed(image, image + pixels * channels);
+    for (std::size_t i = 0; i < mixed.size(); ++i)
+      image[i % channels * pixels + i / channels] = mixed[i];
+  }
+}
+
+/// One-hot rows become their classes.
+std::vector<float> read_labels(const std::string& path, std::size_t samples) {
+  NpyFile file = read_npy(path);
+  std::vector<float> values = as_floats(std::move(file.values));
+  if (file.shape[0] != samples || file.shape.size() > 2) {
+    throw InputError(fmt::format("'{}' has shape {} for {} samples; use files that belong together",
+                                 path, fmt::join(file.shape, " x "), samples));
+  }
+  const std::size_t width = values.size() / samples;
+  for (std::size_t row = 0; width > 1 && row < samples; ++row) {
+    const std::span cells(&values[row * width], width);
+    if (std::ranges::count(cells, 1) != 1 ||
+        std::cmp_not_equal(std::ranges::count(cells, 0), width - 1)) {
+      throw InputError(
+          fmt::format("row {} of '{}' is not one-hot; give one label a sample", row, path));
+    }
+    values[row] = static_cast<float>(std::ranges::find(cells, 1) - cells.begin());
+  }
+  values.resize(samples);
+  return values;
+}
+
+Half read_pair(const std::string& inputs, const std::string& labels) {
+  NpyFile file = read_npy(inputs);
+  std::vector<std::size_t> shape(file.shape.begin() + 1, file.shape.end());
+  if (shape.size() == 3 && shape[2] <= 4 && shape[0] > 4) {
+    std::visit([&](auto& values) { put_channels_first(values, shape[0] * shape[1], shape[2]); },
+               file.values);
+    shape = {shape[2], shape[0], shape[1]};
+  }
+  if (shape.empty() || shape.size() == 2) shape.insert(shape.begin(), 1);
+  return {labels, shape, std::move(file.values), read_labels(labels, file.shape[0])};
+}
+
+Half read_table(const std::string& path) {
+  NpyFile file = read_npy(path);
+  if (file.shape.size() != 2 || file.shape[1] < 2) {
+    throw InputError(
+        fmt::format("'{}' is no table with labels in its last column; pass --data a folder with "
+                    "x_train.npy and y_train.npy",
+                    path));
+  }
+  std::vector<float> inputs;
+  std::vector<float> labels;
+  std::size_t index = 0;
+  for (const float value : as_floats(std::move(file.values)))
+    (++index % file.shape[1] == 0 ? labels : inputs).push_back(value);
+  return {path, {file.shape[1] - 1}, std::move(inputs), std::move(labels)};
+}
+
+Samples to_samples(Half& half, LabelBook& book) {
+  Samples samples{1, std::move(half.inputs), {}};
+  for (const std::size_t extent : half.shape) samples.features *= extent;
+  blame([&] { return fmt::format("{}, sample {}", half.path, samples.count()); },
+        [&] {
+          for (const float label : half.labels)
+            samples.labels.push_back(book.number_of(fmt::to_string(label)));
+        });
+  return samples;
+}
+
+Dataset combine(Half train, std::optional<Half> test) {
+  if (test && test->shape != train.shape) {
+    throw InputError(fmt::format(
+        "the samples of '{}' have shape {}, and those of '{}' {}; use files that belong together",
+        train.path, fmt::join(train.shape, " x "), test->path, fmt::join(test->shape, " x ")));
+  }
+  LabelBook book;
+  Samples train_samples = to_samples(train, book);
+  blame(train.path, [&] { book.close(train_samples.labels); });
+  Samples test_samples = test ? to_samples(*test, book) : Samples();
+  Dataset data = train.shape.size() == 1
+                     ? Dataset::of_columns(std::move(train_samples), std::move(test_samples))
+                     : Dataset(std::move(train_samples), std::move(test_samples));
+  data.shape = train.shape;
+  data.class_names = book.names();
+  return data;
+}
+
+}  // namespace
+
+Dataset load_npy_tables(const std::string& train, const std::string& test) {
+  return combine(read_table(train), test.empty() ? std::nullopt : std::optional(read_table(test)));
+}
+
+Dataset load_npy_folder(const std::string& path) {
+  const std::vector<FolderEntry> entries = list_folder(path);
+  const auto read_half = [&](bool is_test) -> std::optional<Half> {
+    const auto find = [&](bool labels) {
+      return find_one(entries, labels ? "labels" : "inputs", [&](const FolderEntry& file) {
+        return file.ends_with({".npy"}) && !file.has_word({"val", "valid"}) &&
+               file.has_word({"test"}) == is_test &&
+               file.has_word({"y", "label", "labels", "target", "targets"}) == labels;
+      });
+    };
+    const std::string inputs = find(false);
+    const std::string labels = find(true);
+    if (is_test && inputs.empty() && labels.empty()) return std::nullopt;
+    if (!inputs.empty() && !labels.empty()) return read_pair(inputs, labels);
+    throw InputError(
+        fmt::format("'{0}' needs both x_{1}.npy and y_{1}.npy", path, is_test ? "test" : "train"));
+  };
+  return combine(*read_half(false), read_half(true));
+}
+
+}  // namespace gossip::app

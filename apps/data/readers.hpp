@@ -1,0 +1,24 @@
+// One function for each format. `test` may be empty, and then there are no test samples.
+#pragma once
+
+#include "data/dataset.hpp"
+#include "data/folder.hpp"
+
+namespace gossip::app {
+
+Dataset load_idx_folder(const std::string& path);
+Dataset load_npy_folder(const std::string& path);
+/// Each row has its label in the last column.
+Dataset load_npy_tables(const std::string& train, const std::string& test);
+Dataset load_csv(const std::string& train, const std::string& test,
+                 const std::string& label_column);
+std::unique_ptr<Source> load_libsvm(const std::string& train, const std::string& test);
+std::unique_ptr<Source> load_cifar(const std::filesystem::path& folder, bool augment);
+std::unique_ptr<Source> load_image_folders(const std::filesystem::path& train,
+                                           const std::filesystem::path& test,
+                                           const DataRequest& request);
+std::unique_ptr<Source> make_synthetic(const DataRequest& request);
+
+bool looks_like_libsvm(const std::string& path);
+
+}  // namespace gossip::app

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "data/source.hpp"
+
+namespace gossip::app {
+
+struct SparseSamples {
+  struct Entry {
+    std::uint32_t feature;
+    float value;
+  };
+
+  [[nodiscard]] std::span<const Entry> row(std::size_t sample) const {
+    return std::span(entries).subspan(starts[sample], starts[sample + 1] - starts[sample]);
+  }
+
+  std::vector<Entry> entries;
+  std::vector<std::size_t> starts{0};
+  std::vector<int> labels;
+};
+
+/// Its values are used as they are, since centring would fill in the zeros.
+struct SparseSource final : Source {
+  [[nodiscard]] const SparseSamples& of(Part part) const {
+    return part == Part::train ? train : test;
+  }
+  [[nodiscard]] std::span<const int> labels(Part part) const override { return of(part).labels; }
+  bool read(Part part, std::size_t sample, const std::optional<Random>& augmentation,
+            float* values) const override;
+  [[nodiscard]] std::string fingerprint() const override;
+
+  SparseSamples train;
+  SparseSamples test;
+};
+
+}  // namespace gossip::app

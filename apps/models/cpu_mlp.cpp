@@ -1,0 +1,126 @@
+#include "data/feeder.hpp"
+#include "models/mlp.hpp"
+#include "models/softmax.hpp"
+
+// OpenBLAS picks its kernels at run time, so one binary is fast on every node.
+#define EIGEN_USE_BLAS
+#include <Eigen/Core>
+
+#include <mutex>
+
+extern "C" void openblas_set_num_threads(int threads);
+
+namespace gossip::app {
+namespace {
+
+using Matrix = Eigen::Map<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
+using Row = Eigen::Map<Eigen::RowVectorXf>;
+using Layer = MlpShape::Layer;
+
+Matrix matrix(float* first, std::size_t rows, std::size_t columns) {
+  return {first, static_cast<Eigen::Index>(rows), static_cast<Eigen::Index>(columns)};
+}
+
+Matrix weight_of(const Layer& layer, std::vector<float>& flat) {
+  return matrix(&flat[layer.weight], layer.outputs, layer.inputs);
+}
+
+Row bias_of(const Layer& layer, std::vector<float>& flat) {
+  return {&flat[layer.bias], static_cast<Eigen::Index>(layer.outputs)};
+}
+
+class CpuMlp final : public Model {
+ public:
+  CpuMlp(const MlpShape& shape, const Source& data, std::uint64_t seed, int loader_threads)
+      : layers_(shape.layers()),
+        feeder_(data, loader_threads),
+        values_(shape.initial_values(seed)),
+        gradients_(values_.size()),
+        parameters_(shape.parameters(values_.data(), gradients_.data(), Device::cpu())),
+        activations_(layers_.size() + 1) {}
+
+  [[nodiscard]] const std::vector<Parameter>& parameters() const override { return parameters_; }
+
+  void announce(const Batch& batch) override { feeder_.announce(batch); }
+
+  bool load(const Batch& batch) override {
+    feeder_.fetch(batch, activations_[0], labels_);
+    for (std::size_t level = 1; level < activations_.size(); ++level)
+      activations_[level].resize(labels_.size() * width(level));
+    return !labels_.empty();
+  }
+
+  void forward() override {
+    for (std::size_t i = 0; i < layers_.size(); ++i) {
+      Matrix output = activation(i + 1);
+      output.noalias() = activation(i) * weight_of(layers_[i], values_).transpose();
+      output.rowwise() += bias_of(layers_[i], values_);
+      if (i + 1 < layers_.size()) output = output.cwiseMax(0.0F);
+    }
+
+    Matrix logits = activation(layers_.size());
+    score_ = {};
+    for (Eigen::Index row = 0; row < logits.rows(); ++row) {
+      score_.add(score_logits(&logits(row, 0), static_cast<int>(logits.cols()), labels_[row],
+                              1 / static_cast<float>(logits.rows())));
+    }
+  }
+
+  Score score() override { return score_; }
+
+  // Each activation is replaced by the loss's gradient with respect to it, as the logits were.
+  void backward() override {
+    for (std::size_t i = layers_.size(); i-- > 0;) {
+      const Layer& layer = layers_[i];
+      const Matrix delta = activation(i + 1);
+      Matrix input = activation(i);
+      weight_of(layer, gradients_).noalias() = delta.transpose() * input;
+      Row bias_gradient = bias_of(layer, gradients_);
+      bias_gradient.setZero();
+      for (Eigen::Index row = 0; row < delta.rows(); ++row) bias_gradient += delta.row(row);
+      if (i == 0) break;
+
+      scratch_.resize(activations_[i].size());
+      Matrix through = matrix(scratch_.data(), labels_.size(), layer.inputs);
+      through.noalias() = delta * weight_of(layer, values_);
+      input = (input.array() > 0).select(through, 0);
+    }
+  }
+
+  Score test(Part part, std::span<const std::size_t> samples) override {
+    const Score total = Model::test(part, samples);
+    // A thousand simulated workers should not each keep a test batch.
+    for (std::vector<float>& values : activations_) values = std::vector<float>();
+    return total;
+  }
+
+ private:
+  [[nodiscard]] std::size_t width(std::size_t level) const {
+    return level == 0 ? layers_[0].inputs : layers_[level - 1].outputs;
+  }
+  Matrix activation(std::size_t level) {
+    return matrix(activations_[level].data(), labels_.size(), width(level));
+  }
+
+  std::vector<Layer> layers_;
+  Feeder feeder_;
+  std::vector<float> values_;
+  std::vector<float> gradients_;
+  std::vector<Parameter> parameters_;
+  std::vector<std::vector<float>> activations_;  // from the inputs to the logits
+  std::vector<float> scratch_;
+  std::vector<int> labels_;
+  Score score_;
+};
+
+}  // namespace
+
+std::unique_ptr<Model> make_cpu_mlp(const MlpShape& shape, const Source& data, std::uint64_t seed,
+                                    int loader_threads) {
+  // The cores belong to the workers, and more threads would change the order of the sums.
+  static std::once_flag once;
+  std::call_once(once, [] { openblas_set_num_threads(1); });
+  return std::make_unique<CpuMlp>(shape, data, seed, loader_threads);
+}
+
+}  // namespace gossip::app

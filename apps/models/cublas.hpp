@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cublas_v2.h>
+
+namespace gossip::app {
+
+/// The cuBLAS calls that the models make.
+struct Cublas {
+  decltype(&cublasCreate_v2) create;
+  decltype(&cublasDestroy_v2) destroy;
+  decltype(&cublasSetStream_v2) set_stream;
+  decltype(&cublasSgemm_v2) sgemm;
+  decltype(&cublasGetStatusString) status_string;
+};
+
+/// Loads the library on first use. It is not linked, since a CPU node may lack it.
+const Cublas& cublas();
+
+}  // namespace gossip::app

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "models/model.hpp"
+#include "training/settings.hpp"
+
+#include <functional>
+
+namespace gossip::app {
+
+/// A model whose spec has been read, waiting for its data.
+struct TaskLoader {
+  std::function<std::unique_ptr<const Task>(const Settings& settings)> load;
+  bool needs_torch = false;
+};
+
+TaskLoader mlp(Spec& spec);
+TaskLoader logistic(Spec& spec);
+TaskLoader quadratic(Spec& spec);
+TaskLoader resnet(Spec& spec);
+TaskLoader torchscript(Spec& spec);
+TaskLoader lstm(Spec& spec);
+
+DataRequest data_request(const Settings& settings);
+
+/// A JSON list, for a model's metadata.
+std::string listed(const std::vector<std::string>& names);
+
+/// What all tasks on labelled samples have in common.
+class ClassifierTask : public Task {
+ public:
+  explicit ClassifierTask(std::unique_ptr<const Source> source) : source_(std::move(source)) {}
+
+  [[nodiscard]] std::size_t samples(Part part) const override {
+    return part == Part::validation ? 0 : source_->labels(part).size();
+  }
+  [[nodiscard]] bool classifies() const override { return true; }
+  [[nodiscard]] std::span<const int> labels() const override {
+    return source_->labels(Part::train);
+  }
+  [[nodiscard]] std::string fingerprint() const override { return source_->fingerprint(); }
+  [[nodiscard]] std::vector<std::string> notes() const override { return source_->notes; }
+  [[nodiscard]] std::map<std::string, std::string> metadata() const override;
+
+ protected:
+  [[nodiscard]] const Source& source() const { return *source_; }
+
+ private:
+  std::unique_ptr<const Source> source_;
+};
+
+}  // namespace gossip::app

@@ -1,0 +1,156 @@
+#pragma once
+
+#include "models/torch_bridge.hpp"
+
+#include <gossip/torch.hpp>
+
+#include <ATen/Parallel.h>
+#include <ATen/autocast_mode.h>
+#include <torch/utils.h>
+
+#include <mutex>
+
+namespace gossip::app {
+
+/// Runs `body`, and turns LibTorch's exceptions into one line.
+template <class Body>
+auto translating_errors(const std::string& action, const Body& body) {
+  const auto refusal = [&](std::string text) {
+    text.erase(text.find_last_not_of('\n') + 1);
+    return InputError("cannot " + action + ": " + text.substr(text.rfind('\n') + 1) +
+                      "; check the model, the data's shape and the batch size");
+  };
+  try {
+    return body();
+  } catch (const Error&) {
+    throw;
+  } catch (const c10::Error& error) {
+    throw refusal(error.what_without_backtrace());
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw refusal(error.what());  // TorchScript's, which ends a traceback with the cause
+  }
+}
+
+/// LibTorch has one generator, and simulated workers share it. So they take turns, and seed it
+/// first.
+[[nodiscard]] inline std::unique_lock<std::mutex> own_the_generator(std::uint64_t seed) {
+  static std::mutex mutex;
+  std::unique_lock lock(mutex);
+  torch::manual_seed(seed);
+  return lock;
+}
+
+/// What every LibTorch model does alike: precision, loss, scores and gradients.
+class TorchModel : public Model {
+ public:
+  [[nodiscard]] const std::vector<Parameter>& parameters() const final {
+    return tensors_->parameters;
+  }
+  [[nodiscard]] std::vector<Parameter> buffers() const final { return tensors_->buffers; }
+  [[nodiscard]] Stream stream() const final {
+    return TorchTensors::handle_of(tensors_->current_stream());
+  }
+  [[nodiscard]] std::size_t test_batch_size() const final { return settings_.batch_size; }
+  [[nodiscard]] bool accumulates() const final { return true; }
+
+  void weigh(double share, bool is_first) final {
+    share_ = share;
+    if (is_first) tensors_->clear_gradients();
+  }
+
+  void forward() final {
+    translating_errors("run the model", [&] {
+      const torch::AutoGradMode tracking(trains);
+      const auto generator =
+          trains && draws_ ? own_the_generator(noise) : std::unique_lock<std::mutex>();
+      logits_ = in_working_precision().to(torch::kFloat32);
+      loss_ = torch::cross_entropy_loss(logits_, targets, {}, at::Reduction::Mean, no_target);
+    });
+  }
+
+  void backward() final {
+    translating_errors("take the model's gradient", [&] { (loss_ * share_).backward(); });
+    tensors_->find_gradients();
+  }
+
+  Score score() final {
+    const torch::NoGradGuard untracked;
+    const torch::Tensor counts = targets != no_target;
+    const torch::Tensor right = logits_.gather(1, targets.clamp_min(0).unsqueeze(1));
+    // A tie, or a NaN, counts against the model.
+    const torch::Tensor ahead = logits_.size(1) - 1 - (logits_ < right).sum(1);
+    const auto count = [&](const torch::Tensor& hits) {
+      return (hits & counts).sum().to(torch::kFloat64);
+    };
+    const torch::Tensor sums =
+        torch::stack({count(counts), loss_.to(torch::kFloat64), count(ahead < 1), count(ahead < 5)})
+            .cpu();
+    const double* const sum = sums.data_ptr<double>();
+    return {sum[0], sum[0] * sum[1], sum[2], sum[3]};
+  }
+
+ protected:
+  static constexpr std::int64_t no_target = -100;
+
+  /// `draws` says whether training takes random numbers.
+  TorchModel(const TorchRequest& request, bool draws)
+      : device(request.device.is_cuda() ? torch::Device(torch::kCUDA, static_cast<c10::DeviceIndex>(
+                                                                          request.device.index))
+                                        : torch::kCPU),
+        settings_(request.settings),
+        draws_(draws) {
+    if (device.is_cuda() && !at::hasCUDA()) {
+      throw InputError(
+          "this LibTorch has no CUDA; pass --device cpu, or build with -DGOSSIP_TORCH=FOLDER of "
+          "one that has");
+    }
+    const auto lock = own_the_generator(request.seed);
+    at::init_num_threads();
+    at::set_num_threads(static_cast<int>(settings_.threads));
+    at::globalContext().setBenchmarkCuDNN(!settings_.deterministic);
+    at::globalContext().setDeterministicCuDNN(settings_.deterministic);
+  }
+
+  /// Once the network is on its device.
+  void adopt(TorchTensors tensors) {
+    for (Parameter& parameter : tensors.parameters) {
+      const std::string statistic =
+          parameter.name.substr(0, parameter.name.rfind('.') + 1) + "running_mean";
+      if (!settings_.decay_norms &&
+          std::ranges::count(tensors.buffers, statistic, &Parameter::name) > 0)
+        parameter.weight_decay = 0;
+    }
+    tensors_ = std::move(tensors);
+  }
+
+  const torch::Device device;
+  // Of the batch.
+  torch::Tensor targets;
+  bool trains = false;
+  std::uint64_t noise = 0;
+
+ private:
+  /// A row for each target.
+  virtual torch::Tensor logits() = 0;
+
+  torch::Tensor in_working_precision() {
+    if (settings_.amp == "none") return logits();
+    at::autocast::set_autocast_dtype(device.type(), at::kBFloat16);
+    at::autocast::set_autocast_enabled(device.type(), true);
+    torch::Tensor result = logits();
+    at::autocast::set_autocast_enabled(device.type(), false);
+    at::autocast::clear_cache();  // of rounded weights, which the step outdates
+    return result;
+  }
+
+  const Settings& settings_;
+  bool draws_;
+  std::optional<TorchTensors> tensors_;
+  double share_ = 1;
+  torch::Tensor logits_;
+  torch::Tensor loss_;
+};
+
+}  // namespace gossip::app

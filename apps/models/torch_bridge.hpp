@@ -1,0 +1,43 @@
+// LibTorch's models are in a module of their own, so that other runs neither need it nor wait for
+// it to load. This is all that the two sides know of each other.
+#pragma once
+
+#include "data/corpus.hpp"
+#include "models/model.hpp"
+#include "training/settings.hpp"
+
+namespace gossip::app {
+
+struct TorchRequest {
+  const Settings& settings;
+  std::uint64_t seed = 0;
+  Device device;
+};
+
+struct LstmShape {
+  std::int64_t width = 200;
+  std::int64_t layers = 2;
+  std::int64_t window = 35;  // tokens of truncated back-propagation
+  double dropout = 0;
+  bool tied = true;
+};
+
+class TorchModels {
+ public:
+  virtual ~TorchModels() = default;
+
+  [[nodiscard]] virtual std::unique_ptr<Model> resnet(int depth, const Source& data,
+                                                      const TorchRequest& request) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Model> script(const std::string& path, const Source& data,
+                                                      const TorchRequest& request) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Model> lstm(const LstmShape& shape, const Corpus& text,
+                                                    const TorchRequest& request) const = 0;
+};
+
+/// What the module defines.
+extern "C" const TorchModels* gossip_torch_models();
+
+/// Throws an InputError that says how to get the module, unless it is there.
+void require_torch(const std::string& model);
+
+}  // namespace gossip::app

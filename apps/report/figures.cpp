@@ -1,0 +1,134 @@
+#include "report/figures.hpp"
+
+#include "plot_scripts.hpp"
+#include "system/process.hpp"
+
+#include <gossip/error.hpp>
+#include <gossip/output_file.hpp>
+#include <gossip/peer_schedule.hpp>
+#include <gossip/schedule.hpp>
+#include <gossip/text.hpp>
+
+#include <fmt/core.h>
+
+#include <set>
+
+namespace gossip::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int most_drawn_workers = 64;
+constexpr std::int64_t most_drawn_rounds = 6;
+constexpr std::size_t most_drawn_schedules = 24;
+
+/// Each edge is its sender and its receiver.
+Json edges_of(const Schedule& schedule) {
+  Json rounds = Json::array();
+  for (std::int64_t round = 0;
+       round < std::min(most_drawn_rounds, schedule.representative_rounds()); ++round) {
+    Json& edges = rounds.emplace_back(Json::array());
+    for (int worker = 0; worker < schedule.topology().workers(); ++worker) {
+      for (const Share& share : schedule.neighbourhood(worker, round).out)
+        edges.push_back({worker, share.peer});
+    }
+  }
+  return rounds;
+}
+
+/// Of each method's first seed.
+Json schedules_of(const Comparison& comparison, std::set<std::string>& notes) {
+  std::map<std::string, Json> drawn;
+  for (const Method& method : comparison.methods) {
+    const Json& settings = method.runs.front()->settings;
+    const std::string topology = settings.value("topology", "");
+    if (topology.empty()) continue;
+    const auto number = [&](const char* key) {
+      return parse_integer(settings.value(key, "1")).value_or(1);
+    };
+    const auto workers = static_cast<int>(number("workers") / number("group-size"));
+    try {
+      if (workers > most_drawn_workers)
+        throw InputError(fmt::format("it has over {} workers", most_drawn_workers));
+      const PeerSchedule schedule(settings.value("peers", "auto"));
+      std::vector<std::optional<int>> counts{schedule.at(0)};
+      for (const PeerSchedule::Change& change : schedule.changes())
+        counts.emplace_back(change.peers);
+      for (const std::optional<int> peers : counts) {
+        const Schedule graph(
+            make_topology(topology, {workers, peers, static_cast<std::uint64_t>(number("seed"))}),
+            make_mixing("uniform"));
+        const Topology::Traits traits = graph.topology().traits();
+        const std::string title = fmt::format("{}, {} workers, {} peer{}", topology, workers,
+                                              traits.peers, traits.peers == 1 ? "" : "s");
+        if (drawn.size() == most_drawn_schedules && !drawn.contains(title))
+          throw InputError("there are too many");
+        drawn[title] = {{"title", title},
+                        {"workers", workers},
+                        {"period", or_null(traits.period)},
+                        {"rounds", edges_of(graph)}};
+      }
+    } catch (const InputError& error) {
+      notes.insert(fmt::format("A schedule of {} is not drawn: {}.", topology, error.what()));
+    }
+  }
+  Json all = Json::array();
+  for (const auto& [title, drawing] : drawn) all.push_back(drawing);
+  return all;
+}
+
+Json series_of(const Comparison& comparison, const fs::path& folder) {
+  Json all = Json::array();
+  for (const Method& method : comparison.methods) {
+    Json runs = Json::array();
+    for (const RunResults* run : method.runs) {
+      runs.push_back({{"folder", fs::relative(run->folder, folder)},
+                      {"status", run->status},
+                      {"summary", run->summary}});
+    }
+    all.push_back({{"label", comparison.label(method)},
+                   {"label_without_workers", comparison.label(method, "workers")},
+                   {"workers",
+                    parse_integer(method.runs.front()->settings.value("workers", "1")).value_or(1)},
+                   {"runs", runs}});
+  }
+  return all;
+}
+
+/// The first that has matplotlib, or else the first that is there at all.
+std::optional<std::string> find_python(const std::string& wanted) {
+  const fs::path checkout = fs::path(this_program()).parent_path().parent_path().parent_path();
+  Words found = wanted == "auto" ? Words{"python3", checkout / ".venv/bin/python"} : Words{wanted};
+  std::erase_if(found, [](const std::string& name) { return !find_program(name); });
+  if (found.empty()) return std::nullopt;
+  const auto best = std::ranges::find_if(found, [](const std::string& name) {
+    return capture({name, "-c", "import matplotlib"}).status == 0;
+  });
+  return best == found.end() ? found.front() : *best;
+}
+
+}  // namespace
+
+std::string draw_figures(const Comparison& comparison, const Table& table, const fs::path& folder,
+                         const std::string& python) {
+  std::set<std::string> notes;
+  const Json schedules = schedules_of(comparison, notes);
+  const Json data{{"rows", table.rows},     {"name_columns", table.name_columns},
+                  {"notes", table.notes},   {"series", series_of(comparison, folder)},
+                  {"schedules", schedules}, {"schedule_notes", notes}};
+  const fs::path scripts = folder / "plots";
+  make_folder(scripts);
+  replace_file(folder / "data.json", to_text(data, -1));
+  for (const auto& [name, text] : plot_scripts) replace_file(scripts / name, text);
+
+  const std::optional<std::string> program = find_python(python);
+  if (!program)
+    return "There is no Python for the figures; install python3-matplotlib, or give --python.\n";
+  constexpr double patience = 1800;
+  const auto [status, text] = capture({*program, "-B", scripts / "draw.py"}, patience);
+  if (status == 0) return text;
+  throw Error(fmt::format("the tables are in '{}', but drawing the figures failed: {}",
+                          folder.string(), trim(text)));
+}
+
+}  // namespace gossip::app

@@ -1,0 +1,167 @@
+#include "system/process.hpp"
+
+#include <gossip/error.hpp>
+#include <gossip/text.hpp>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <thread>
+
+namespace gossip::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<char*> pointers_to(Words& words) {
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+Words environment_with(const std::map<std::string, std::string>& added) {
+  Words entries;
+  for (char** each = environ; *each != nullptr; ++each) {
+    const std::string entry = *each;
+    if (!added.contains(entry.substr(0, entry.find('=')))) entries.push_back(entry);
+  }
+  for (const auto& [name, value] : added) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+[[noreturn]] void refuse_start(const std::string& name) {
+  throw Error(fmt::format("cannot start '{}': {}", name, std::generic_category().message(errno)));
+}
+
+}  // namespace
+
+Process::Process(const Request& request) {
+  Words command = request.command;
+  const std::optional<fs::path> program = find_program(command.front());
+  if (!program) {
+    throw InputError(fmt::format("there is no program '{}'; install it, or put it on the PATH",
+                                 command.front()));
+  }
+  Words environment = environment_with(request.environment);
+  const std::vector<char*> arguments = pointers_to(command);
+  const std::vector<char*> variables = pointers_to(environment);
+  cpu_set_t cores{};
+  for (const int core : request.cores) CPU_SET(core, &cores);
+  std::fflush(nullptr);
+  id_ = fork();
+  if (id_ < 0) refuse_start(command.front());
+  if (id_ > 0) return;
+
+  // Other threads may hold locks, so from here on there are only system calls.
+  setpgid(0, 0);
+  if (!request.cores.empty()) sched_setaffinity(0, sizeof cores, &cores);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  std::signal(SIGPIPE, SIG_DFL);
+  std::signal(SIGTTOU, SIG_IGN);  // it writes to the terminal from the background
+  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  if (request.output >= 0) {
+    dup2(request.output, STDOUT_FILENO);
+    dup2(request.output, STDERR_FILENO);
+  }
+  execve(program->c_str(), arguments.data(), variables.data());
+  _exit(126);
+}
+
+Process::~Process() {
+  constexpr double patience = 5;
+  signal(SIGTERM);
+  if (wait(patience)) return;
+  signal(SIGKILL);
+  wait(patience);
+}
+
+std::optional<int> Process::wait(double seconds) {
+  using namespace std::chrono;
+  const auto end = steady_clock::now() + duration<double>(seconds);
+  while (!status_) {
+    if (int how = 0; waitpid(id_, &how, WNOHANG) != 0) {
+      status_ = WIFSIGNALED(how) ? 128 + WTERMSIG(how) : WEXITSTATUS(how);
+    } else if (steady_clock::now() >= end) {
+      break;
+    } else {
+      std::this_thread::sleep_for(10ms);
+    }
+  }
+  return status_;
+}
+
+void Process::signal(int number) const {
+  if (!status_) kill(id_, number);
+}
+
+Captured capture(const Words& command, double seconds) {
+  // A file, since a pipe would have to be drained meanwhile.
+  const auto close_file = [](std::FILE* open) { std::fclose(open); };
+  const std::unique_ptr<std::FILE, decltype(close_file)> file(
+      fdopen(memfd_create("output", MFD_CLOEXEC), "r"));
+  if (!file) refuse_start(command.front());
+  Captured captured{
+      Process({.command = command, .output = fileno(file.get())}).wait(seconds).value_or(124), ""};
+  std::fseek(file.get(), 0, SEEK_SET);
+  for (int letter = 0; (letter = std::fgetc(file.get())) != EOF;)
+    captured.text += static_cast<char>(letter);
+  return captured;
+}
+
+std::optional<fs::path> find_program(const std::string& name) {
+  const bool is_path = name.find('/') != std::string::npos;
+  for (const std::string& folder : is_path ? Words{""} : split(from_environment("PATH"), ':')) {
+    fs::path path = fs::path(folder) / name;
+    if (std::error_code ignored;
+        fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0)
+      return path;
+  }
+  return std::nullopt;
+}
+
+std::string this_program() { return fs::read_symlink("/proc/self/exe"); }
+
+std::vector<int> usable_cores() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::vector<int> cores;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &allowed)) cores.push_back(core);
+  }
+  return cores;
+}
+
+std::string from_environment(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::string shell_line(const Words& words) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("+,-./:=@_").find(static_cast<char>(letter)) != std::string::npos;
+  };
+  std::string line;
+  for (const std::string& word : words) {
+    if (!line.empty()) line += ' ';
+    if (!word.empty() && std::ranges::all_of(word, is_plain)) {
+      line += word;
+      continue;
+    }
+    line += '\'';
+    for (const char letter : word) line += letter == '\'' ? "'\\''" : std::string(1, letter);
+    line += '\'';
+  }
+  return line;
+}
+
+}  // namespace gossip::app

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <string>
+
+namespace gossip::app {
+
+using Json = nlohmann::ordered_json;
+
+/// With a line end. An indent of -1 gives one line. A path that is not UTF-8 does not stop it.
+inline std::string to_text(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+/// An empty object if there is none that can be read.
+inline Json read_json(const std::filesystem::path& path) {
+  std::ifstream file(path);
+  const Json object = Json::parse(file, nullptr, /*allow_exceptions=*/false);
+  return object.is_object() ? object : Json::object();
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+inline Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+}  // namespace gossip::app

@@ -1,0 +1,81 @@
+#include "training/lr_schedule.hpp"
+
+#include <gossip/text.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace gossip::app {
+namespace {
+
+using Shape = LrSchedule::Shape;
+
+Shape cosine(Spec& /*spec*/) {
+  return
+      [](const Position& at) { return (1 + std::cos(std::numbers::pi * at.fraction_done())) / 2; };
+}
+
+Shape constant(Spec& /*spec*/) {
+  return [](const Position& /*at*/) { return 1.0; };
+}
+
+Shape stepwise(Spec& spec) {
+  const double factor = spec.take_number("factor").value_or(0.1);
+  std::vector<std::pair<double, double>> drops;
+  while (const std::optional<std::string> text = spec.take()) {
+    const std::vector<std::string> parts = split(*text, 'x');
+    const double epoch = parse_number(parts.front()).value_or(-1);
+    const double own = parts.size() == 1 ? factor : parse_number(parts.back()).value_or(0);
+    if (epoch < 0 || own <= 0 || parts.size() > 2)
+      spec.fail("the factors must be above 0, and the epochs 0 or more");
+    drops.emplace_back(epoch, own);
+  }
+  if (drops.empty()) spec.fail("it needs the epochs at which the rate drops");
+  return [=](const Position& at) {
+    double scale = 1;
+    for (const auto& [epoch, drop] : drops) scale *= at.epochs() >= epoch ? drop : 1;
+    return scale;
+  };
+}
+
+const auto& catalogue() {
+  static const Catalogue<Shape (*)(Spec&)> table(
+      "rate schedule",
+      {
+          {{"cosine", "cosine", "cosine", "half a cosine, down to 0 at the end"}, cosine},
+          {{"constant", "constant", "constant", "as given"}, constant},
+          {{"step", "step:EPOCH[xFACTOR]:...[:factor=0.1]", "step:30:60", "drops at each epoch"},
+           stepwise},
+      });
+  return table;
+}
+
+}  // namespace
+
+LrSchedule::LrSchedule(std::string_view spec, double lr, double warmup_epochs, double first_lr)
+    : shape_(catalogue().make(spec)),
+      lr_(lr),
+      warmup_epochs_(warmup_epochs),
+      first_lr_(std::min(first_lr, lr)) {}
+
+double LrSchedule::at(const Position& position) const {
+  const double warmup_steps = warmup_epochs_ * static_cast<double>(position.steps_per_epoch);
+  const auto taken = static_cast<double>(position.step + position.shift + 1);
+  return shape_(position) *
+         (taken < warmup_steps ? first_lr_ + (lr_ - first_lr_) * taken / warmup_steps : lr_);
+}
+
+double rate_factor(const std::string& scale, int workers, int degree) {
+  if (const std::optional<double> number = parse_number(scale); number && *number > 0)
+    return *number;
+  if (scale == "none") return 1;
+  if (scale == "linear") return workers;
+  if (scale == "sqrt") return std::sqrt(workers);
+  if (scale == "degree") return degree + 1;
+  refuse_unknown("rate scale", scale, {"none", "linear", "sqrt", "degree", "a positive number"});
+}
+
+std::vector<Listing> known_lr_schedules() { return catalogue().listings(); }
+
+}  // namespace gossip::app

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+namespace gossip::app {
+
+/// Where a run stands before a step.
+struct Position {
+  std::int64_t step = 0;
+  std::int64_t total_steps = 0;
+  std::int64_t steps_per_epoch = 1;
+  /// How many more steps it would have taken to get here, had all been as large as they are now.
+  std::int64_t shift = 0;
+  /// Whether the run's length was given in epochs, and not in steps.
+  bool counts_epochs = false;
+
+  [[nodiscard]] std::int64_t epoch() const { return (step + shift) / steps_per_epoch; }
+  [[nodiscard]] double epochs() const {
+    return static_cast<double>(step + shift) / static_cast<double>(steps_per_epoch);
+  }
+  [[nodiscard]] std::int64_t start_of_epoch(std::int64_t number) const {
+    return number * steps_per_epoch - shift;
+  }
+  [[nodiscard]] double fraction_done() const {
+    const std::int64_t added = counts_epochs ? shift : 0;
+    return static_cast<double>(step + added) / static_cast<double>(total_steps + added);
+  }
+};
+
+}  // namespace gossip::app

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <gossip/text.hpp>
+
+namespace gossip::app {
+
+using Units = std::initializer_list<std::pair<std::string_view, double>>;
+
+/// Units that end in another must come before it.
+inline std::optional<double> parse_quantity(std::string text, Units units) {
+  for (char& letter : text)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (const auto& [unit, size] : units) {
+    if (!text.ends_with(unit)) continue;
+    const std::optional<double> number = parse_number(text.substr(0, text.size() - unit.size()));
+    return number && *number >= 0 ? std::optional(*number * size) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+/// In seconds.
+inline std::optional<double> parse_duration(const std::string& text) {
+  return parse_quantity(
+      text, {{"ms", 1e-3}, {"us", 1e-6}, {"s", 1}, {"min", 60}, {"m", 60}, {"h", 3600}, {"", 1}});
+}
+
+}  // namespace gossip::app
