@@ -1,0 +1,8 @@
+add_library(gossip_bench_host OBJECT kernels.cpp main.cpp overlap.cpp step.cpp workload.cpp)
+gossip_configure(gossip_bench_host)
+target_include_directories(gossip_bench_host PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(gossip_bench_host PRIVATE gossip_app_host CLI11::CLI11)
+
+add_executable(gossip-bench)
+gossip_configure(gossip-bench)
+target_link_libraries(gossip-bench PRIVATE gossip_bench_host gossip_app)

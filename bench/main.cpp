@@ -1,0 +1,73 @@
+#include "bench/benchmarks.hpp"
+#include "bench/workload.hpp"
+#include "commands/job.hpp"
+
+#include <CLI/CLI.hpp>
+
+namespace {
+
+using namespace gossip;
+
+struct Invocation {
+  void (*run)(Communicator&, const bench::Request&) = nullptr;
+  bench::Request request;
+  std::optional<std::int64_t> workers;
+  std::string help;
+};
+
+Invocation parse(int argc, char** argv) {
+  Invocation invocation;
+  bench::Request& request = invocation.request;
+  CLI::App parser("Benchmarks of libgossip. Run them under mpirun.", "gossip-bench");
+  parser.require_subcommand(1);
+  const auto add = [&](const char* name, const char* summary, auto* run,
+                       const std::vector<std::string>& usual_models) {
+    CLI::App* command = parser.add_subcommand(name, summary);
+    command->add_option("--model", request.models, "resnet20, resnet50 or flat:ELEMENTS[:TENSORS]");
+    command->add_option("--method", request.methods, "ALGORITHM or ALGORITHM/COMPRESSOR");
+    command->add_option("--steps", request.steps, "Timed steps")->check(CLI::Range(1, 1'000'000));
+    command->add_option("--workers", invocation.workers, "Workers to simulate, without a launcher")
+        ->check(CLI::Range(1, max_workers));
+    command->add_option("--device", request.device, "auto, cpu or cuda");
+    command->add_flag("--json", request.json, "Print JSON");
+    command->callback([&invocation, run, usual_models] {
+      invocation.run = run;
+      if (invocation.request.models.empty()) invocation.request.models = usual_models;
+    });
+  };
+  add("step", "One optimizer step, beside the local SGD pass", bench::step_benchmark,
+      {"resnet20", "resnet50"});
+  add("kernels", "Each kernel, beside the speed of a copy", bench::kernels_benchmark, {"resnet50"});
+  add("overlap", "A step with as much compute as transfer, blocking and overlapped",
+      bench::overlap_benchmark, {"resnet20"});
+
+  try {
+    parser.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    invocation.run = nullptr;
+    invocation.help = parser.help();
+  } catch (const CLI::ParseError& error) {
+    throw InputError(error.what() + std::string("; 'gossip-bench --help' lists the benchmarks"));
+  }
+  return invocation;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return app::Job::main("gossip-bench", [&](app::Job& job) {
+    Invocation invocation;
+    int workers = 1;
+    job.together([&] {
+      invocation = parse(argc, argv);
+      choose_device(invocation.request.device, 0);
+      workers = job.count_workers(invocation.workers);
+      for (const std::string& model : invocation.request.models) bench::tensor_sizes(model);
+      for (const std::string& method : invocation.request.methods) {
+        check_options(bench::options_for(method, true), workers);
+      }
+    });
+    if (invocation.run == nullptr) return job.print(invocation.help);
+    job.run(workers, [&](Communicator world) { invocation.run(world, invocation.request); });
+  });
+}

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <gossip/communicator.hpp>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <vector>
+
+namespace gossip::bench {
+
+/// Milliseconds for a step.
+struct Timing {
+  double median = 0;
+  double mean = 0;
+  double low = 0;  // the 10th and 90th percentiles
+  double high = 0;
+};
+
+class Stopwatch {
+ public:
+  explicit Stopwatch(Communicator& world) : world_(world) {}
+
+  /// Collective. Times calls back to back, so that no work can hide between them, after some to
+  /// warm up.
+  template <class Step>
+  void time(int steps, const Step& step) {
+    world_.barrier();
+    for (int i = 0; i < 2 + steps / 4; ++i) step();
+    seconds_.reserve(seconds_.size() + steps);
+    double last = world_.now();
+    for (int i = 0; i < steps; ++i) {
+      step();
+      const double now = world_.now();
+      seconds_.push_back(now - last);
+      last = now;
+    }
+  }
+
+  /// Collective. Each figure is the slowest worker's.
+  Timing result() {
+    std::sort(seconds_.begin(), seconds_.end());
+    const auto percentile = [&](std::size_t p) { return seconds_[seconds_.size() * p / 100]; };
+    const double total = std::accumulate(seconds_.begin(), seconds_.end(), 0.0);
+    std::array all{percentile(50), total / static_cast<double>(seconds_.size()), percentile(10),
+                   percentile(90)};
+    world_.all_reduce(std::span<double>(all), Reduction::max);
+    return {1e3 * all[0], 1e3 * all[1], 1e3 * all[2], 1e3 * all[3]};
+  }
+
+ private:
+  Communicator& world_;
+  std::vector<double> seconds_;
+};
+
+}  // namespace gossip::bench

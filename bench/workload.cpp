@@ -1,0 +1,110 @@
+#include "bench/workload.hpp"
+
+#include <gossip/catalogue.hpp>
+#include <gossip/random.hpp>
+
+#include <fmt/core.h>
+
+#include <array>
+#include <numeric>
+
+namespace gossip::bench {
+namespace {
+
+using Sizes = std::vector<std::size_t>;
+
+constexpr std::uint32_t windows = 1024;
+constexpr std::size_t window_stride = 16;  // keeps the gradient's alignment
+
+void add_convolution(Sizes& sizes, std::size_t inputs, std::size_t outputs, std::size_t side) {
+  sizes.push_back(outputs * inputs * side * side);
+  sizes.resize(sizes.size() + 2, outputs);  // batch norm's scale and shift
+}
+
+Sizes resnet20(Spec& /*spec*/) {
+  Sizes sizes;
+  std::size_t inputs = 16;
+  add_convolution(sizes, 3, inputs, 3);
+  for (const std::size_t width : {16, 16, 16, 32, 32, 32, 64, 64, 64}) {
+    add_convolution(sizes, inputs, width, 3);
+    add_convolution(sizes, width, width, 3);
+    if (inputs != width) add_convolution(sizes, inputs, width, 1);
+    inputs = width;
+  }
+  sizes.insert(sizes.end(), {inputs * 10, 10});
+  return sizes;
+}
+
+Sizes resnet50(Spec& /*spec*/) {
+  Sizes sizes;
+  std::size_t inputs = 64;
+  add_convolution(sizes, 3, inputs, 7);
+  std::size_t width = 64;
+  for (const int blocks : {3, 4, 6, 3}) {
+    for (int block = 0; block < blocks; ++block) {
+      add_convolution(sizes, inputs, width, 1);
+      add_convolution(sizes, width, width, 3);
+      add_convolution(sizes, width, 4 * width, 1);
+      if (block == 0) add_convolution(sizes, inputs, 4 * width, 1);
+      inputs = 4 * width;
+    }
+    width *= 2;
+  }
+  sizes.insert(sizes.end(), {inputs * 1000, 1000});
+  return sizes;
+}
+
+Sizes flat(Spec& spec) {
+  const std::optional<std::int64_t> elements = spec.take_integer({}, 1, 1 << 30);
+  if (!elements) spec.fail("it needs the number of elements");
+  const std::int64_t tensors =
+      spec.take_integer({}, 1, std::min<std::int64_t>(*elements, 1 << 20)).value_or(1);
+  Sizes sizes(tensors, *elements / tensors);
+  sizes.back() += *elements % tensors;
+  return sizes;
+}
+
+}  // namespace
+
+Sizes tensor_sizes(const std::string& model) {
+  const Catalogue<Sizes (*)(Spec&)> catalogue(
+      "model", {{{"resnet20", "resnet20", "", ""}, resnet20},
+                {{"resnet50", "resnet50", "", ""}, resnet50},
+                {{"flat", "flat:ELEMENTS[:TENSORS]", "", ""}, flat}});
+  return catalogue.make(model);
+}
+
+Workload::Workload(const Sizes& sizes, int worker, Device device) {
+  std::vector<float> numbers(std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}));
+  const Random start(0);
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    numbers[i] = static_cast<float>(0.1 * (start.uniform(i) - 0.5));
+  }
+  values_ = copy_to(device, numbers);
+
+  // Student's t with two degrees of freedom, whose variance is infinite.
+  numbers.resize(numbers.size() + windows * window_stride);
+  const Random noise = Random(1).fork(worker);
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    const double u = 0.999999 * (2 * noise.uniform(i) - 1);
+    numbers[i] = static_cast<float>(1e-3 * u * std::sqrt(2 / (1 - u * u)));
+  }
+  pool_ = copy_to(device, numbers);
+
+  std::size_t offset = 0;
+  for (const std::size_t size : sizes) {
+    parameters_.push_back({fmt::format("tensor{}", parameters_.size()),
+                           {values_.as<float>().data() + offset, size, device},
+                           {pool_.as<float>().data() + offset, size, device}});
+    offset += size;
+  }
+}
+
+void Workload::wait() const {
+  float first = 0;
+  copy_bytes(&first, values_.data(), sizeof first, device());
+}
+
+std::size_t Workload::next_shift() { return Random(2).below(windows, step_++) * window_stride; }
+
+}  // namespace gossip::bench

@@ -1,0 +1,107 @@
+find_package(doctest 2.4 REQUIRED)
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+
+add_library(test_support OBJECT support/allocations.cpp support/dense_model.cpp support/dense_rules.cpp
+  support/doctest.cpp support/methods.cpp support/runs.cpp support/scalar_twins.cpp)
+gossip_configure(test_support)
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(test_support PUBLIC
+  DOCTEST_CONFIG_SUPER_FAST_ASSERTS GOSSIP_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_link_libraries(test_support PUBLIC gossip_app_host doctest::doctest Eigen3::Eigen hwy::hwy)
+
+# A suite is the tests of one folder. Those that run simulated workers have the label "threads".
+function(gossip_suite name)
+  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LABELS")
+  add_executable(test_${name} support/main.cpp ${suite_SOURCES})
+  gossip_configure(test_${name})
+  target_link_libraries(test_${name} PRIVATE test_support gossip_app)
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES LABELS "${suite_LABELS}" TIMEOUT 900)
+endfunction()
+
+gossip_suite(core SOURCES core/kernels_test.cpp core/random_test.cpp core/text_test.cpp)
+gossip_suite(graphs SOURCES topologies/edge_list_test.cpp topologies/topology_test.cpp
+  mixing/analysis_test.cpp mixing/matrix_file_test.cpp mixing/mixing_test.cpp)
+gossip_suite(compressors SOURCES compressors/compressor_test.cpp compressors/twin_test.cpp)
+gossip_suite(library LABELS threads SOURCES
+  libgossip/bad_input_test.cpp libgossip/dense_test.cpp libgossip/invariants_test.cpp
+  libgossip/asynchronous_test.cpp libgossip/baselines_test.cpp libgossip/join_test.cpp
+  libgossip/checkpoint_test.cpp libgossip/resume_test.cpp libgossip/mixer_test.cpp libgossip/optimizer_test.cpp
+  libgossip/pass_test.cpp libgossip/simulator_test.cpp
+  libgossip/trajectories_test.cpp libgossip/transport_test.cpp)
+gossip_suite(stepsize LABELS measures SOURCES libgossip/stepsize_test.cpp)
+gossip_suite(apps SOURCES apps/model_test.cpp apps/training_test.cpp fuzz/parsers.cpp
+  fuzz/replay_test.cpp)
+if(TARGET gossip_libtorch)
+  gossip_suite(torch SOURCES libgossip/torch_test.cpp)
+  target_link_libraries(test_torch PRIVATE gossip_libtorch)
+endif()
+
+# The transport's suite again, on real ranks, and what only they can show.
+add_executable(test_mpi libgossip/mpi_main.cpp libgossip/mpi_test.cpp libgossip/join_test.cpp
+  libgossip/transport_test.cpp)
+gossip_configure(test_mpi)
+target_link_libraries(test_mpi PRIVATE test_support gossip_app MPI::MPI_CXX)
+
+# One suite, on the emulator and on a real GPU. The latter is skipped where there is none.
+add_subdirectory(emulator)
+set(gpu_suite cuda/kernels_test.cpp cuda/main.cpp cuda/model_test.cpp cuda/streams_test.cpp
+    libgossip/resume_test.cpp libgossip/trajectories_test.cpp)
+add_executable(test_emulated ${gpu_suite} cuda/counts_test.cpp)
+gossip_configure(test_emulated)
+target_link_libraries(test_emulated PRIVATE test_support gossip_app_emulated)
+add_test(NAME emulated COMMAND test_emulated)
+if(GOSSIP_HAS_CUDA)
+  add_executable(test_cuda ${gpu_suite})
+  gossip_configure(test_cuda)
+  set_target_properties(test_cuda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_link_libraries(test_cuda PRIVATE test_support gossip_app CUDA::cudart_static)
+  add_test(NAME cuda COMMAND test_cuda)
+  set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
+foreach(source programs/embedded.cpp programs/mpi_host.cpp ../examples/resumable.cpp)
+  get_filename_component(program ${source} NAME_WE)
+  add_executable(${program} ${source})
+  gossip_configure(${program})
+  target_link_libraries(${program} PRIVATE gossip::gossip)
+endforeach()
+target_link_libraries(mpi_host PRIVATE MPI::MPI_CXX)
+
+# The plugin that the manual shows. It takes the library's symbols from the program.
+add_library(example_plugin MODULE ${PROJECT_SOURCE_DIR}/examples/plugin/plugin.cpp)
+gossip_configure(example_plugin)
+set_target_properties(example_plugin PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+target_include_directories(example_plugin PRIVATE
+  $<TARGET_PROPERTY:gossip,INTERFACE_INCLUDE_DIRECTORIES>)
+
+# These drive the built programs as a user would, alone and under mpirun.
+function(gossip_program_suite name label)
+  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/programs
+           COMMAND ${Python3_EXECUTABLE} -B -m unittest --verbose ${name})
+  set_tests_properties(${name} PROPERTIES LABELS "${label}" TIMEOUT 3000 RUN_SERIAL ON ENVIRONMENT
+    "GOSSIP_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};GOSSIP_MPIRUN=${MPIEXEC_EXECUTABLE}")
+endfunction()
+
+gossip_program_suite(train_test programs)
+gossip_program_suite(bad_input_test programs)
+gossip_program_suite(mpi_test programs)
+gossip_program_suite(baselines_test programs)
+gossip_program_suite(plugin_test programs)
+gossip_program_suite(report_test programs)
+gossip_program_suite(data_test programs)
+gossip_program_suite(compat_test programs)
+gossip_program_suite(resume_test programs)
+gossip_program_suite(launch_test programs)
+gossip_program_suite(graph_test programs)
+gossip_program_suite(consensus_test programs)
+gossip_program_suite(gpu_test programs)
+# Sampled unless GOSSIP_FULL is set, and left out under sanitizers.
+gossip_program_suite(accuracy_test measures)
+gossip_program_suite(network_test measures)
+gossip_program_suite(deep_test measures)
+gossip_program_suite(recovery_test measures)
+gossip_program_suite(slurm_test measures)
+gossip_program_suite(sweep_test measures)
+gossip_program_suite(stragglers_test measures)

@@ -1,0 +1,50 @@
+#include "test/support/checks.hpp"
+#include "test/support/scratch_file.hpp"
+
+#include <gossip/catalogue.hpp>
+#include <gossip/text.hpp>
+#include <gossip/text_file.hpp>
+
+namespace gossip::test {
+
+TEST_CASE("a number must be the whole text, and finite") {
+  CHECK(parse_number(" +1.5e-2 ") == 0.015);
+  CHECK(parse_integer("-7") == -7);
+  for (const char* text : {"", "1,5", "1x", "nan", "inf", "+-1", "1e999", "0x10"}) {
+    CHECK_FALSE(parse_number(text));
+  }
+  CHECK_FALSE(parse_integer("1.0"));
+  CHECK_FALSE(parse_integer("99999999999999999999"));
+}
+
+TEST_CASE("a spec hands out its parts in any order, and refuses the rest") {
+  Spec spec("thing", "qsgd:block=64:4:unbiased:blok=3");
+  CHECK(spec.name() == "qsgd");
+  CHECK(spec.take_flag("unbiased"));
+  CHECK(spec.take_integer({}, 2, 17) == 4);
+  CHECK(spec.take_number("block") == 64);
+  CHECK_FALSE(spec.take());
+  check_refusal("the part 'blok=3' is not expected", [&] { spec.finish(); });
+}
+
+TEST_CASE("an unknown name gets the nearest and the whole list") {
+  const std::vector<std::string> known{"ring", "torus", "exponential"};
+  CHECK(nearest_name("Exponentail", known) == "exponential");
+  CHECK(nearest_name("butterfly", known).empty());
+  check_refusal("(did you mean 'ring'?); choose from: ring, torus, exponential",
+                [&] { refuse_unknown("topology", "rnig", known); });
+}
+
+TEST_CASE("text files read alike however they were saved") {
+  using namespace std::string_literals;
+  for (const std::string& saved :
+       {"a\né\n"s, "\xEF\xBB\xBF"s + "a\r\né\r\n", "a\ré\r"s,
+        "\xFF\xFE"s + "a\0\r\0\n\0\xE9\0\r\0\n\0"s, "\xFE\xFF\0"s + "a\0\n\0\xE9\0\n"s}) {
+    CHECK(read_text_file(ScratchFile(saved).path(), "file", 100) == "a\né\n");
+  }
+  check_refusal("not text", [] { read_text_file(ScratchFile("a\0b"s).path(), "file", 100); });
+  check_refusal("over the limit", [] { read_text_file("/dev/zero", "file", 100); });
+  check_refusal("Is a directory", [] { read_text_file("/", "file", 100); });
+}
+
+}  // namespace gossip::test

@@ -1,0 +1,38 @@
+# The library and the program again, with their CUDA sources compiled for the CPU. Only tests link
+# these, and they are never installed.
+find_package(Boost REQUIRED CONFIG COMPONENTS context)
+
+add_library(emulator STATIC blocks.cpp runtime.cpp)
+gossip_configure(emulator)
+target_include_directories(emulator BEFORE PUBLIC include ${PROJECT_SOURCE_DIR})
+target_link_libraries(emulator PRIVATE Boost::context)
+
+get_property(library_sources GLOBAL PROPERTY gossip_library_CUDA)
+get_property(app_sources GLOBAL PROPERTY gossip_app_CUDA)
+list(FILTER app_sources EXCLUDE REGEX cublas.cpp)
+set_source_files_properties(${library_sources} ${app_sources} PROPERTIES LANGUAGE CXX)
+
+gossip_assemble_library(gossip_emulated)
+target_sources(gossip_emulated PRIVATE ${library_sources})
+target_link_libraries(gossip_emulated PUBLIC emulator)
+
+add_library(gossip_app_emulated STATIC ${app_sources} cublas.cpp)
+gossip_configure(gossip_app_emulated)
+target_link_libraries(gossip_app_emulated
+  PUBLIC gossip_app_host gossip_emulated PRIVATE Eigen3::Eigen)
+
+add_executable(gossip-emulated ${PROJECT_SOURCE_DIR}/apps/main.cpp)
+add_executable(gossip-bench-emulated $<TARGET_OBJECTS:gossip_bench_host>)
+foreach(program gossip-emulated gossip-bench-emulated)
+  gossip_configure(${program})
+  target_link_libraries(${program} PRIVATE gossip_app_emulated)
+endforeach()
+
+# What no program of this build may hold is still compiled, and so linted.
+get_property(library_stubs GLOBAL PROPERTY gossip_library_ABSENT)
+get_property(app_stubs GLOBAL PROPERTY gossip_app_ABSENT)
+add_library(other_device_code OBJECT
+  ${library_stubs} ${app_stubs} ${PROJECT_SOURCE_DIR}/apps/models/cublas.cpp)
+gossip_configure(other_device_code)
+target_compile_definitions(other_device_code PRIVATE GOSSIP_CUDA_LIBRARIES="")
+target_link_libraries(other_device_code PRIVATE gossip_app_host emulator)

@@ -1,0 +1,134 @@
+// As much of the CUDA runtime and of device code's built-ins as the project uses, so that its real
+// kernels and stream code compile for the CPU. The names are CUDA's.
+#pragma once
+
+// NOLINTBEGIN(*-identifier-naming, *-reserved-identifier, *-avoid-c-arrays, *-macro-to-enum)
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <tuple>
+
+#define __global__
+#define __device__
+#define __host__
+#define __grid_constant__
+#define __shared__ static  // blocks run one at a time
+#define CUDART_VERSION 12000
+
+enum cudaError_t {
+  cudaSuccess = 0,
+  cudaErrorMemoryAllocation = 2,
+  cudaErrorInsufficientDriver = 35,
+  cudaErrorInvalidDevice = 101,
+  cudaErrorNoKernelImageForDevice = 209,
+  cudaErrorNotReady = 600,
+  cudaErrorLaunchFailure = 719,
+};
+enum cudaMemcpyKind { cudaMemcpyDefault };
+enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeDevice, cudaMemoryTypeManaged };
+constexpr unsigned cudaStreamNonBlocking = 1;
+constexpr unsigned cudaEventDisableTiming = 2;
+
+using cudaStream_t = struct CUstream_st*;
+using cudaEvent_t = struct CUevent_st*;
+
+struct dim3 {
+  dim3(unsigned width = 1) noexcept : x(width) {}
+  unsigned x;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+struct cudaLaunchConfig_t {
+  dim3 gridDim;
+  dim3 blockDim;
+  cudaStream_t stream = nullptr;
+};
+struct cudaDeviceProp {
+  char name[256];
+  std::size_t totalGlobalMem;
+};
+struct cudaPointerAttributes {
+  cudaMemoryType type;
+  int device;
+};
+
+cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaGetDevice(int* device);
+cudaError_t cudaSetDevice(int device);
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
+cudaError_t cudaGetLastError();
+const char* cudaGetErrorString(cudaError_t status);
+
+cudaError_t cudaMalloc(void** memory, std::size_t size);
+cudaError_t cudaFree(void* memory);
+cudaError_t cudaMallocHost(void** memory, std::size_t size);
+cudaError_t cudaFreeHost(void* memory);
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* memory);
+cudaError_t cudaMemsetAsync(void* memory, int value, std::size_t size, cudaStream_t stream);
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMemcpyKind kind,
+                            cudaStream_t stream);
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags);
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
+cudaError_t cudaEventDestroy(cudaEvent_t event);
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t cudaEventQuery(cudaEvent_t event);
+cudaError_t cudaEventSynchronize(cudaEvent_t event);
+
+namespace emulator {
+
+/// Queues work that has the device's memory to itself. It counts as a launch.
+cudaError_t queue_kernel(cudaStream_t stream, std::function<void()> work);
+/// Runs `thread` for every thread of a grid.
+void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& thread);
+/// Waits for the warp, and returns what each of its 32 lanes offered.
+const std::uint64_t* meet_warp(unsigned mask, std::uint64_t offer);
+
+template <class T>
+T from_lane(unsigned mask, T value, unsigned lane) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  std::memcpy(&value, &meet_warp(mask, bits)[lane], sizeof value);
+  return value;
+}
+
+}  // namespace emulator
+
+template <class... Parameters, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               const Arguments&... arguments) {
+  return emulator::queue_kernel(
+      config->stream, [shape = *config, kernel, copies = std::tuple<Parameters...>(arguments...)] {
+        emulator::run_grid(shape.gridDim.x, shape.blockDim.x, [&] { std::apply(kernel, copies); });
+      });
+}
+
+extern dim3 threadIdx;
+extern dim3 blockIdx;
+
+void __syncthreads();
+unsigned __ballot_sync(unsigned mask, int predicate);
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int lanes) {
+  return emulator::from_lane(mask, value, (threadIdx.x ^ lanes) % 32);
+}
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
+  const unsigned lane = threadIdx.x % 32;
+  return emulator::from_lane(mask, value, lane < distance ? lane : lane - distance);
+}
+
+// There is no floating-point atomic on purpose: its result would depend on the order.
+inline void atomicAdd(unsigned* target, unsigned value) { *target += value; }
+inline void atomicOr(unsigned* target, unsigned value) { *target |= value; }
+inline int __popc(unsigned word) { return std::popcount(word); }
+inline unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
+// NOLINTEND(*-identifier-naming, *-reserved-identifier, *-avoid-c-arrays, *-macro-to-enum)

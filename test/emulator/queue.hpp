@@ -1,0 +1,59 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+
+namespace emulator {
+
+class Queue;
+
+/// A place in a stream.
+struct Mark {
+  std::shared_ptr<Queue> queue;
+  std::uint64_t position = 0;
+
+  [[nodiscard]] bool is_reached() const;
+  void reach() const;
+};
+
+/// A stream that runs nothing until something demands it. What it depends on in other streams then
+/// runs first, ahead of its own earlier work. So a missing wait fails, in either direction.
+class Queue : public std::enable_shared_from_this<Queue> {
+ public:
+  void add(std::function<void()> work) { pending_.push_back({std::move(work), {}}); }
+  void add_wait(const Mark& mark) { pending_.push_back({nullptr, mark}); }
+  Mark end() { return {shared_from_this(), done_ + pending_.size()}; }
+
+ private:
+  friend struct Mark;
+
+  struct Entry {
+    std::function<void()> work;
+    Mark awaited;
+  };
+
+  void run_to(std::uint64_t position) {  // NOLINT(misc-no-recursion): waits form no cycle
+    for (std::uint64_t next = done_; next < position; next = std::max(next + 1, done_)) {
+      const Mark awaited = pending_[next - done_].awaited;
+      awaited.reach();
+    }
+    for (; done_ < position; ++done_) {
+      if (pending_.front().work) pending_.front().work();
+      pending_.pop_front();
+    }
+  }
+
+  std::deque<Entry> pending_;
+  std::uint64_t done_ = 0;
+};
+
+inline bool Mark::is_reached() const { return !queue || queue->done_ >= position; }
+
+inline void Mark::reach() const {  // NOLINT(misc-no-recursion)
+  if (queue) queue->run_to(position);
+}
+
+}  // namespace emulator

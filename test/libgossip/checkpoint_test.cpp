@@ -1,0 +1,197 @@
+#include "test/support/checks.hpp"
+#include "test/support/runs.hpp"
+#include "test/support/scratch_file.hpp"
+
+namespace gossip::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string content_of(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+/// Two workers, whose values tell the step of the checkpoint that they come from.
+class Shelf {
+ public:
+  explicit Shelf(int saves, int keep = 2) {
+    simulate(2, [&](const Communicator& world) {
+      Floats z(9);
+      Mixer mixer(world, {{"z", z}});
+      for (int step = 1; step <= saves; ++step) {
+        mixer.mix();
+        std::ranges::fill(z, step);
+        mixer.save(folder.path(), {}, keep);
+      }
+    });
+  }
+
+  /// The step that is loaded, or -1. Whatever is thrown, the values must stay.
+  [[nodiscard]] int load(std::size_t warnings = 0, std::size_t size = 9) const {
+    int step = -1;
+    simulate(2, [&](const Communicator& world) {
+      Floats z(size, -1);
+      Mixer mixer(world, {{"z", z}});
+      try {
+        if (const auto restored = mixer.load(folder.path()))
+          CHECK(restored->warnings.size() == warnings);
+      } catch (const InputError&) {
+        CHECK(z == Floats(size, -1));
+        throw;
+      }
+      if (world.rank() == 1) step = static_cast<int>(z.back());
+    });
+    return step;
+  }
+
+  [[nodiscard]] std::vector<fs::path> checkpoints() const {
+    return list_checkpoints(folder.path());
+  }
+
+  ScratchFolder folder;
+};
+
+}  // namespace
+
+TEST_CASE("other workers, or other options, go on from exactly the saved average") {
+  for (Options options : every_method(4)) {
+    INFO(label(options));
+    const ScratchFolder folder;
+    const Problem problem = Problem::random({70, 5}, 6);
+    Floats average;
+    simulate(4, [&](const Communicator& world) {
+      Bowl bowl(problem, world.rank());
+      Optimizer optimizer(world, bowl.parameters(), options);
+      for (int step = 0; step < 5; ++step) bowl.step(optimizer);
+      optimizer.save(folder.path());
+      const AveragedScope scope = optimizer.averaged();
+      if (world.rank() == 0) average = bowl.z();
+    });
+    ++options.seed;
+    for (const int workers : {3, 4, 6}) {
+      if (!is_accepted(options, workers)) continue;
+      simulate(workers, [&](const Communicator& world) {
+        Bowl bowl(problem, world.rank());
+        Optimizer optimizer(world, bowl.parameters(), options);
+        const Restored restored = optimizer.load(folder.path()).value();
+        CHECK((!restored.exact && restored.workers == 4 && restored.warnings.size() == 1));
+        // With 16-bit messages, overlapped sgp has already paid for its next round.
+        if (!options.overlap || !options.compressor.text().ends_with("16"))
+          CHECK(same_bits(bowl.z(), average));
+        optimizer.set_lr(0);
+        for (int step = 0; step < 4 && keeps_average(options); ++step) bowl.step(optimizer);
+        optimizer.average_parameters();
+        CHECK(largest_difference(bowl.z(), average) < 2e-6);
+      });
+    }
+  }
+}
+
+TEST_CASE("new workers inherit the mean momentum and buffers, whatever the groups") {
+  const ScratchFolder folder;
+  const auto run = [&](int workers, int group_size, bool saves) {
+    simulate(workers, [&](const Communicator& world) {
+      Floats z(7);
+      Floats g(7, saves ? static_cast<float>(world.rank()) : 0);
+      Floats statistics(2, static_cast<float>(world.rank()));
+      Optimizer optimizer(world, {{"z", z, g}},
+                          {.group_size = group_size, .lr = 0, .momentum = 0.5});
+      const Extras extras{{{"text", std::string("a\0\xff", 3)}},
+                          {{"rank", std::to_string(world.rank())}},
+                          {{"z", statistics}}};
+      if (saves) {
+        optimizer.step();
+        optimizer.save(folder.path(), extras);
+        return;
+      }
+      const Restored restored = optimizer.load(folder.path(), extras.buffers).value();
+      CHECK(restored.shared == extras.shared);
+      CHECK(restored.own == (workers == 4 ? extras.own : Extras::Values()));
+      CHECK(statistics[1] == (restored.exact ? world.rank() : 1.5));
+      optimizer.set_lr(1);
+      optimizer.step();
+      optimizer.average_parameters();
+      CHECK(largest_difference(z, Floats(7, -0.75)) < 1e-6);
+    });
+  };
+  for (const int saved_group : {1, 2}) {
+    run(4, saved_group, true);
+    for (const auto [workers, group] : {std::array{4, 1}, {4, 2}, {3, 1}, {6, 3}, {1, 1}})
+      run(workers, group, false);
+  }
+}
+
+TEST_CASE("the newest checkpoints are kept, and an incomplete one does not count") {
+  CHECK(Shelf(0).load() == -1);
+  CHECK(Shelf(5, 3).checkpoints().size() == 3);
+  const Shelf shelf(4);
+  CHECK(shelf.checkpoints().size() == 2);
+  CHECK(shelf.load() == 4);
+  fs::remove(shelf.checkpoints().front() / "manifest.json");
+  CHECK(shelf.load() == 3);
+}
+
+TEST_CASE("any cut, flipped bit or lost file is noticed, and the checkpoint before is taken") {
+  const Shelf shelf(2);
+  std::uint64_t draw = 0;
+  for (const fs::path& path :
+       std::vector<fs::path>(fs::directory_iterator(shelf.checkpoints().front()), {})) {
+    const std::string whole = content_of(path);
+    for (int trial = 0; trial < 30; ++trial) {
+      std::string damaged = whole;
+      const std::size_t place = Random(1).below(static_cast<std::uint32_t>(whole.size()), draw++);
+      damaged[place] = static_cast<char>(damaged[place] ^ (1 << trial % 8));
+      if (trial % 3 == 0) damaged.resize(place);
+      std::ofstream(path, std::ios::binary) << damaged;
+      CHECK_MESSAGE(shelf.load(1) == 1, path, " at ", place);
+    }
+    fs::remove(path);
+    CHECK(shelf.load(path.extension() == ".json" ? 0 : 1) == 1);
+    std::ofstream(path, std::ios::binary) << whole;
+  }
+  CHECK(draw == 4 * 30);
+  CHECK(shelf.load() == 2);
+}
+
+TEST_CASE("a damaged checkpoint does not push a whole one out") {
+  const Shelf shelf(2);
+  const fs::path whole = shelf.checkpoints().back();
+  fs::resize_file(shelf.checkpoints().front() / "rank-1.safetensors", 5);
+  simulate(2, [&](const Communicator& world) {
+    Floats z(9);
+    Mixer mixer(world, {{"z", z}});
+    mixer.load(shelf.folder.path());
+    mixer.save(shelf.folder.path());
+  });
+  CHECK(shelf.checkpoints().size() == 2);
+  CHECK(shelf.checkpoints().back() == whole);
+}
+
+TEST_CASE("another model, a newer format and a folder with nothing whole are refused") {
+  const Shelf shelf(2);
+  check_refusal("has 'z' of shape [9] where this one has 'z' of shape [8]",
+                [&] { return shelf.load(0, 8); });
+  const fs::path manifest = shelf.checkpoints().front() / "manifest.json";
+  std::string text = content_of(manifest);
+  std::ofstream(manifest) << text.replace(text.find("\"format\": 1"), 11, "\"format\": 2");
+  check_refusal("has format 2", [&] { return shelf.load(); });
+  for (const fs::path& path : shelf.checkpoints()) fs::resize_file(path / "manifest.json", 0);
+  check_refusal("no checkpoint is whole", [&] { return shelf.load(); });
+}
+
+TEST_CASE("a safetensors header that promises too much is refused") {
+  const auto refuse = [](const std::string& words, const std::string& header,
+                         std::uint64_t length) {
+    const ScratchFile file(std::string(reinterpret_cast<const char*>(&length), 8) + header +
+                           "1234");
+    check_refusal(words, [&] { static_cast<void>(SafetensorsFile(file.path()).floats("a")); });
+  };
+  refuse("header that fits", "{}", ~std::uint64_t{0});
+  refuse("not a table", "[1]", 3);
+  refuse("no tensor 'a'", "{}", 2);
+  const std::string huge = R"({"a":{"dtype":"F32","shape":[1],"data_offsets":[0,4000000000000]}})";
+  refuse("past its end", huge, huge.size());
+}
+
+}  // namespace gossip::test

@@ -1,0 +1,52 @@
+#include "libgossip/communicator_state.hpp"
+#include "test/support/checks.hpp"
+#include "test/support/runs.hpp"
+
+#include <gossip/mpi.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+namespace gossip::test {
+
+TEST_CASE("world is the whole job, however often it is asked for") {
+  int size = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  CHECK(Communicator::world().size() == size);
+  CHECK(&Communicator::world().state() == &Communicator::world().state());
+}
+
+TEST_CASE("from_mpi works on a part of the job, and outlives the caller's communicator") {
+  const Communicator world = Communicator::world();
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, world.rank() % 2, 0, &half);
+  Communicator part = from_mpi(half);
+  MPI_Comm_free(&half);
+  CHECK(part.rank() == world.rank() / 2);
+  CHECK(part.all_reduce(1) == (world.size() + 1 - world.rank() % 2) / 2);
+}
+
+TEST_CASE("a transfer ends in the background, with no call from its owner") {
+  struct Watcher final : Gate {
+    bool is_open(std::size_t /*bytes*/) override { return true; }
+    void arrived(std::size_t bytes) override { so_far = bytes; }
+    std::atomic<std::size_t> so_far = 0;
+  };
+  const Communicator world = Communicator::world();
+  if (world.size() == 1) return;
+  constexpr std::size_t size = std::size_t{80} << 20;  // more than one window of chunks
+  Channel channel = open_channel(world);
+  const auto watcher = std::make_shared<Watcher>();
+  Transfer send = channel.send((world.rank() + 1) % world.size(), {Buffer::on_host(size)});
+  Transfer receive = channel.receive((world.rank() + world.size() - 1) % world.size(),
+                                     {Buffer::on_host(size), watcher});
+  const double deadline = world.now() + 50;
+  while (watcher->so_far < size && world.now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  CHECK(watcher->so_far == size);
+  channel.wait(send, {"a test"});
+}
+
+}  // namespace gossip::test

@@ -1,0 +1,142 @@
+#include "test/support/checks.hpp"
+#include "test/support/runs.hpp"
+
+namespace gossip::test {
+namespace {
+
+std::vector<std::uint64_t> bits_of_steps(const Options& options, int steps,
+                                         const PeerChanges& changes = {}) {
+  const Problem problem = Problem::random({1000, 24}, 4);
+  std::vector<std::uint64_t> bits;
+  simulate(4, [&](const Communicator& world) {
+    Bowl bowl(problem, world.rank());
+    Optimizer optimizer(world, bowl.parameters(), options);
+    for (int step = 0; step < steps; ++step) {
+      if (changes.contains(step)) optimizer.set_peers(changes.at(step));
+      const StepResult result = bowl.step(optimizer);
+      optimizer.consensus_distance();  // whose traffic is counted apart
+      if (world.rank() == 0) bits.push_back(result.bits_sent);
+    }
+  });
+  return bits;
+}
+
+}  // namespace
+
+TEST_CASE("bits are those of the real messages, headers included, for each destination") {
+  using Bits = std::vector<std::uint64_t>;
+  constexpr std::uint64_t dense = 64 + 32 * 1024;
+  constexpr std::uint64_t signs = 64 + (32 + 1024) + (32 + 32);
+  Options options;
+  CHECK(bits_of_steps(options, 2) == Bits{2 * dense, dense});  // round 0 precedes the first step
+  options.overlap = false;
+  options.topology = "ring";
+  CHECK(bits_of_steps(options, 2) == Bits{2 * dense, 2 * dense});
+
+  options.topology = "exponential";
+  options.compressor = "sign";
+  CHECK(bits_of_steps(options, 4, {{1, 3}}) == Bits{signs, 3 * dense, 3 * signs, 3 * signs});
+
+  options.algorithm = "allreduce";
+  options.compressor = "none";
+  CHECK(bits_of_steps(options, 1) == Bits{6 * 32 * 256 + 3 * 8});
+}
+
+TEST_CASE("a message of varying length counts its real bytes") {
+  simulate(2, [](const Communicator& world) {
+    Floats z(100);
+    Floats g(100);
+    Options options;
+    options.compressor = std::make_shared<AboveMean>();
+    Optimizer optimizer(world, {{"z", z, g}}, options);
+    CHECK(optimizer.step().bits_sent == 64 + 32);
+    g[3] = g[50] = g[51] = 1;
+    CHECK(optimizer.step().bits_sent == 64 + 32 + 3 * 64);
+  });
+}
+
+TEST_CASE("construction copies rank 0's parameters unless told not to") {
+  for (const bool broadcast : {true, false}) {
+    simulate(3, [&](const Communicator& world) {
+      Floats z(5, static_cast<float>(world.rank() + 1));
+      Options options;
+      options.broadcast_parameters = broadcast;
+      const Optimizer optimizer(world, {{"z", z}}, options);
+      CHECK(z == Floats(5, static_cast<float>(broadcast ? 1 : world.rank() + 1)));
+    });
+  }
+}
+
+TEST_CASE("each tensor has its own decay and rate, and gradients can be rebound") {
+  simulate(1, [](const Communicator& world) {
+    Floats a{1};
+    Floats b{1};
+    const Floats one{1};
+    const Floats two{2};
+    Options options;
+    options.lr = 0.25;
+    options.momentum = 0;
+    options.weight_decay = 1;
+    Optimizer optimizer(world, {{"a", a, one}, {"b", b, one, {1}, 0.0, 2.0}}, options);
+    optimizer.step();
+    CHECK(a[0] == 0.5);
+    CHECK(b[0] == 0.5);
+
+    optimizer.set_lr(0.5);
+    optimizer.set_gradient(0, {});
+    optimizer.set_gradient(1, two);
+    b[0] = 10;
+    optimizer.step();
+    CHECK(a[0] == 0.5);
+    CHECK(b[0] == 8);
+  });
+}
+
+TEST_CASE("under allreduce a missing gradient is zero, and a frozen tensor stays") {
+  simulate(4, [](const Communicator& world) {
+    Floats frozen{1};
+    Floats used{1};
+    const Floats gradient{4};
+    Options options;
+    options.algorithm = "allreduce";
+    options.lr = 0.25;
+    options.weight_decay = 1;
+    Optimizer optimizer(world, {{"frozen", frozen}, {"used", used}}, options);
+    if (world.rank() == 2) optimizer.set_gradient(1, gradient);
+    optimizer.step();
+    CHECK(frozen[0] == 1);
+    CHECK(used[0] == 0.5);
+  });
+}
+
+TEST_CASE("two optimizers on one communicator keep their messages apart") {
+  const Problem problem = Problem::random({100}, 2);
+  const Trajectory alone = run_simulated(problem, {}, 3);
+  simulate(2, [&](const Communicator& world) {
+    std::array bowls{std::make_unique<Bowl>(problem, world.rank()),
+                     std::make_unique<Bowl>(problem, 1 - world.rank())};
+    std::array optimizers{Optimizer(world, bowls[0]->parameters()),
+                          Optimizer(world, bowls[1]->parameters())};
+    for (int step = 0; step < 3; ++step) {
+      for (const int i : {world.rank(), 1 - world.rank()}) bowls[i]->step(optimizers[i]);
+    }
+    CHECK(same_bits(bowls[0]->z(), alone.back()[world.rank()]));
+  });
+}
+
+TEST_CASE("the optimizer says what it chose") {
+  simulate(8, [](const Communicator& world) {
+    Floats z(256);
+    Options options;
+    options.compressor = "topk:0.1";
+    const Optimizer optimizer(world, {{"z", z}}, options);
+    const Choices choices = optimizer.choices();
+    CHECK(choices.algorithm == "choco");
+    CHECK(choices.mixing == "uniform");
+    CHECK(choices.period == 3);
+    CHECK(choices.state_copies == 1 + 2 * 3);
+    CHECK(optimizer.describe().find("7.0 KiB") != std::string::npos);
+  });
+}
+
+}  // namespace gossip::test

@@ -1,0 +1,184 @@
+"""Runs the built programs as a user would."""
+
+import contextlib
+import gzip
+import json
+import os
+import signal
+import struct
+import subprocess
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("GOSSIP_BIN", ROOT / "build/bin"))
+GOSSIP = BIN / "gossip"
+MPIRUN = os.environ.get("GOSSIP_MPIRUN", "mpirun")
+TRAJECTORIES = ROOT / "test/data/trajectories.json"
+QUADRATIC = ("--model", "quadratic", "--data", TRAJECTORIES)
+HAS_TORCH = (BIN / "gossip-torch.so").exists()
+FULL = bool(os.environ.get("GOSSIP_FULL"))
+
+MPI_ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "ASAN_OPTIONS": "detect_leaks=0",  # MPI never frees much of its own
+}
+CPU_ONLY = {"CUDA_VISIBLE_DEVICES": ""}  # real GPUs are for scripts/gpu-check
+IDX_TYPES = {"u1": 0x08, "i1": 0x09, "i2": 0x0B, "i4": 0x0C, "f4": 0x0D, "f8": 0x0E}
+
+
+def idx_bytes(array):
+    kind = array.dtype.str[1:]
+    header = struct.pack(f">2xBB{array.ndim}I", IDX_TYPES[kind], array.ndim, *array.shape)
+    return header + array.astype(">" + kind).tobytes()
+
+
+def blobs(train=203, test=101):
+    """Seven classes of 4x4 images, hard enough that top-1 and top-5 both have misses."""
+    random = np.random.default_rng(1)
+    centres = random.uniform(100, 156, (7, 4, 4))
+    arrays = {}
+    for half, count in (("train", train), ("t10k", test)):
+        labels = (np.arange(count) % 7).astype("u1")
+        images = np.clip(centres[labels] + random.normal(0, 45, (count, 4, 4)), 0, 255)
+        arrays[f"{half}-images-idx3-ubyte"] = images.astype("u1")
+        arrays[f"{half}-labels-idx1-ubyte"] = labels
+    return arrays
+
+
+def wait_for(condition, seconds=120):
+    """Its first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the awaited moment never came"
+        time.sleep(0.001)
+    return value
+
+
+def ranks_under(pid):
+    """The processes that a launcher has started, by rank."""
+    ranks = {}
+    with contextlib.suppress(OSError):  # any of them may end meanwhile
+        for entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+            if entry.startswith(b"OMPI_COMM_WORLD_RANK="):
+                return {int(entry.split(b"=")[1]): pid}
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in children.read_text().split():
+                ranks.update(ranks_under(int(child)))
+    return ranks
+
+
+class Run:
+    """A run's folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    @property
+    def summary(self):
+        return json.loads((self.folder / "summary.json").read_text())
+
+    @property
+    def model(self):
+        return (self.folder / "model.safetensors").read_bytes()
+
+    def records(self, kind):
+        lines = (self.folder / "metrics.jsonl").read_text().splitlines()
+        return [record for record in map(json.loads, lines) if record["type"] == kind]
+
+    def steps_logged(self):
+        path = self.folder / "metrics.jsonl"
+        return path.read_text().count('"train"') if path.exists() else 0
+
+    def checkpoints(self):
+        """The complete ones, oldest first."""
+        return sorted(path.parent for path in self.folder.glob("checkpoints/*/manifest.json"))
+
+    def timeless(self):
+        """All that a run must repeat."""
+        keys = ("steps", "bits_sent", "train_loss", "test_loss", "consensus_distance", "best_step")
+        lines = (self.folder / "metrics.jsonl").read_text().splitlines()
+        return {
+            "model": self.model,
+            "best": (self.folder / "best.safetensors").read_bytes(),
+            "summary": {key: self.summary[key] for key in keys},
+            "records": [
+                {key: value for key, value in json.loads(line).items() if "seconds" not in key}
+                for line in lines
+            ],
+        }
+
+    def files(self):
+        return {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
+
+
+class ProgramTest(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(prefix="gossip test ")
+        self.addCleanup(scratch.cleanup)
+        self.scratch = Path(scratch.name)
+        self.paths_made = 0
+
+    def new_path(self):
+        self.paths_made += 1
+        return self.scratch / str(self.paths_made)
+
+    def write_file(self, content):
+        path = self.new_path()
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def write_data(self, arrays=None, zipped=False):
+        folder = self.new_path()
+        folder.mkdir()
+        for name, array in (arrays or blobs()).items():
+            content = array if isinstance(array, bytes) else idx_bytes(array)
+            if zipped:
+                name, content = name + ".gz", gzip.compress(content)
+            (folder / name).write_bytes(content)
+        return folder
+
+    def start(self, *command, ranks=None, env=None, **options):
+        launcher = [MPIRUN, "-n", ranks] if ranks else []
+        uses_mpi = ranks or env is not None
+        process = subprocess.Popen(
+            [str(word) for word in [*launcher, *command]],
+            cwd=self.scratch,
+            env={**os.environ, **CPU_ONLY, **(MPI_ENVIRONMENT if uses_mpi else {}), **(env or {})},
+            stdin=subprocess.DEVNULL,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options},
+        )
+        self.addCleanup(process.wait)
+        self.addCleanup(process.send_signal, signal.SIGTERM)
+        return process
+
+    def finish(self, process, status=0, timeout=600):
+        stdout, stderr = process.communicate(timeout=timeout)
+        self.assertEqual(process.returncode, status, f"{process.args}\n{stdout}\n{stderr}")
+        return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+
+    def call(self, *command, status=0, **options):
+        return self.finish(self.start(*command, **options), status)
+
+    def train(self, *flags, command="train", program=GOSSIP, **options):
+        run = Run(self.new_path())
+        run.output = self.call(program, command, *flags, "--out", run.folder, **options)
+        return run
+
+    def assert_one_error(self, output, words):
+        errors = [line for line in output.stderr.splitlines() if line.startswith("gossip")]
+        self.assertEqual(len(errors), 1, output.stderr)
+        self.assertIn(words, errors[0])
+
+    def assert_refused(self, words, *flags, **options):
+        """One message, status 2, and no folder."""
+        run = self.train(*flags, status=2, **options)
+        self.assert_one_error(run.output, words)
+        self.assertFalse(run.folder.exists())

@@ -1,0 +1,37 @@
+"""A real one-node Slurm, for the tests of a class."""
+
+import os
+import socket
+import subprocess
+import tempfile
+import unittest
+
+from harness import GOSSIP, ROOT, ProgramTest, wait_for
+
+
+class SlurmTest(ProgramTest):
+    @classmethod
+    def setUpClass(cls):
+        if not socket.gethostbyname(socket.gethostname()).startswith("127."):
+            raise unittest.SkipTest("Slurm would listen on the network: see /etc/hosts")
+        folder = tempfile.TemporaryDirectory(prefix="slurm-")
+        cls.addClassCleanup(folder.cleanup)
+        script = ROOT / "scripts/slurm-local"
+        subprocess.run([script, "start", folder.name], check=True, stdout=subprocess.DEVNULL)
+        cls.addClassCleanup(subprocess.run, [script, "stop", folder.name], check=True)
+        cls.cluster = {
+            "SLURM_CONF": f"{folder.name}/slurm.conf",
+            "OMPI_MCA_mpi_yield_when_idle": "1",
+            "PATH": f"{GOSSIP.parent}:{os.environ['PATH']}",
+        }
+
+    def slurm(self, *command, **options):
+        return self.call(*command, env=self.cluster, **options).stdout.strip()
+
+    def state_of(self, job):
+        return self.slurm("squeue", "-h", "-t", "all", "-j", job, "-o", "%T")
+
+    def start_again(self, job):
+        """A requeued job would wait for two minutes."""
+        wait_for(lambda: self.state_of(job) == "PENDING")
+        self.slurm("scontrol", "update", f"jobid={job}", "starttime=now")

@@ -1,0 +1,172 @@
+import csv
+import json
+import shutil
+import signal
+
+import slurm
+from harness import BIN, GOSSIP, ROOT, TRAJECTORIES, ProgramTest, Run, wait_for
+
+BASE = f"""[base]
+model = "quadratic"
+data = {json.dumps(str(TRAJECTORIES))}
+steps = 12
+workers = 4
+"""
+SMALL = BASE + '[grid]\nworkers = [2, 3]\ncompressor = ["none", "sign"]\n'
+
+
+class Sweeping(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        self.out = self.scratch / 'it\'s "my" $(sweep) 100%j'
+
+    def sweep(self, text, *flags, **options):
+        return self.call(
+            GOSSIP, "sweep", self.write_file(text), "--out", self.out, *flags, **options
+        )
+
+    def runs(self):
+        return {path.parent.name: Run(path.parent) for path in self.out.glob("*/run.json")}
+
+    def models(self):
+        return {name: run.model for name, run in self.runs().items()}
+
+    def simulated_models(self, text):
+        self.out = self.new_path()
+        self.sweep(text)
+        return self.models()
+
+
+class SweepTest(Sweeping):
+    def results(self):
+        self.call(GOSSIP, "report", self.out, "--python", "none")
+        with open(self.out / "report/results.csv", newline="") as file:
+            rows = list(csv.DictReader(file))
+        return [{key: value for key, value in row.items() if "second" not in key} for row in rows]
+
+    def test_the_plan_skips_what_cannot_work_and_runs_twins_once(self):
+        text = BASE + '[grid]\nworkers = [4, 6]\ntopology = ["ring", "hypercube"]\n'
+        text += '[[case]]\nalgorithm = "allreduce"\n[[case]]\nname = "1 bit"\ncompressor = "sign"\n'
+        plan = self.sweep(text, "--dry-run").stdout
+        self.assertRegex(
+            plan, "skipped +case=1_bit,compressor=sign,workers=6,topology=hypercube: .*power"
+        )
+        self.assertIn("5 runs: 5 pending; 1 skipped", plan)
+        self.assertFalse(self.out.exists())
+        self.sweep(text, "--jobs", 3)
+        self.assertIn("5 runs: 5 done", self.sweep(text, "--status").stdout)
+        run = self.runs()["algorithm=allreduce,workers=6"]
+        self.assertEqual(run.model, self.train("--config", run.folder / "config.toml").model)
+
+    def test_only_what_is_new_or_changed_runs_again(self):
+        graph = self.write_file("0 1\n1 2\n2 3\n")
+        plugin = shutil.copy(BIN / "example_plugin.so", self.new_path())
+        base = BASE + f'topology = "file:{graph}"\nplugin = "{plugin}"\ncheckpoint-every = 3\n'
+
+        def started(text):
+            return self.sweep(text).stdout.count("] done")
+
+        self.assertEqual(started(base + "[grid]\nseed = [1]"), 1)
+        self.assertEqual(len(self.runs()["seed=1"].checkpoints()), 1)
+        self.assertEqual(started(base + "timeout = 9\n[grid]\nseed = [1, 2]"), 1)
+        self.assertEqual(started(base + "[grid]\nseed = [1, 2]\nlr = [0.03]"), 0)
+        first = self.models()
+        changed = base + "lr = 0.01\n[grid]\nseed = [1, 2]"
+        self.assertIn("lr was its default and is 0.01", self.sweep(changed, "--status").stdout)
+        self.assertEqual(started(changed), 2)
+        self.assertNotEqual(self.models(), first)
+        self.assertEqual(started(base + "[grid]\nseed = [1, 2]"), 0)
+        self.assertEqual(self.models(), first)
+        for path, addition in ((graph, b"3 0\n"), (plugin, b"\0")):
+            with open(path, "ab") as file:
+                file.write(addition)
+            self.assertEqual(started(base + "[grid]\nseed = [1, 2]"), 2)
+
+    def test_failures_are_recorded_and_the_rest_go_on(self):
+        text = BASE + "[[case]]\nlr = [9, 0.01]\n[[case]]\nworkers = 99\n"
+        self.assertIn("1 done, 1 diverged, 1 failed", self.sweep(text).stdout)
+        self.assertRegex(self.sweep(text, "--status").stdout, "failed +workers=99: .*99 workers")
+        self.assertEqual([row["status"] for row in self.results()], ["done", "diverged", "failed"])
+        self.assertEqual(self.sweep(text).stdout.count("[1/1] failed"), 1)
+
+    def test_a_killed_sweep_gives_the_same_results(self):
+        text = (
+            f'[base]\ndata = "{self.write_data()}"\nmodel = "mlp:8"\nbatch-size = 1\nepochs = 60\n'
+        )
+        text += 'workers = 3\nlr = 0.002\n[grid]\ncompressor = ["none", "topk:0.3"]\nseed = [1, 2]'
+        self.sweep(text)
+        expected = self.results()
+        for number, status in ((signal.SIGKILL, -9), (signal.SIGINT, 75)):
+            self.out = self.new_path()
+            process = self.start(
+                GOSSIP, "sweep", self.write_file(text), "--out", self.out, "--jobs", 1
+            )
+            wait_for(Run(self.out / "compressor=topk_0.3,seed=1").checkpoints)
+            process.send_signal(number)
+            self.finish(process, status)
+            self.assertIn("pending", [row["status"] for row in self.results()])
+            self.sweep(text)
+            self.assertEqual(self.results(), expected)
+
+    def test_mpirun_gives_the_simulated_models(self):
+        self.sweep(SMALL, "--launcher", "mpirun", env={})
+        self.assertNotEqual(
+            self.runs()["workers=3,compressor=sign"].summary["transport"], "simulated"
+        )
+        self.assertEqual(self.models(), self.simulated_models(SMALL))
+
+    def test_a_bad_file_is_refused_with_its_line(self):
+        many = list(range(400))
+        for words, text in (
+            (
+                "line 7: unknown key 'topolgy' (did you mean 'topology'?)",
+                '[grid]\ntopolgy = ["ring"]',
+            ),
+            ("line 6: unknown table 'gird' (did you mean 'grid'?)", "[gird]\nseed = [1]"),
+            ("line 6: lr is a list; move it to [grid]", "lr = [1, 2]"),
+            ("line 7: lr must be a number", '[grid]\nlr = [1, "fast"]'),
+            ("line 7: seed has no values", "[grid]\nseed = []"),
+            ("line 7: ntasks is for the sweep", "[slurm]\nntasks = 3"),
+            (
+                "64000000 runs, and the limit is 100000",
+                f"[grid]\nseed = {many}\nlr = {many}\nepochs = {many}",
+            ),
+            ("no combination can run", 'topology = "rnig"'),
+        ):
+            self.assert_one_error(self.sweep(BASE + text, status=2), words)
+            self.assertFalse(self.out.exists())
+
+    def test_no_example_has_a_combination_that_cannot_work(self):
+        examples = list((ROOT / "examples/sweeps").glob("*.toml"))
+        self.assertEqual(len(examples), 7)
+        for example in examples:
+            launcher = "slurm" if "[slurm]" in example.read_text() else "simulate"
+            plan = self.sweep(example.read_text(), "--dry-run", "--launcher", launcher).stdout
+            if "needs LibTorch" not in plan:
+                self.assertIn("pending; 0 skipped", plan, example)
+
+
+class ArrayTest(Sweeping, slurm.SlurmTest):
+    def test_arrays_requeue_and_give_the_simulated_models(self):
+        comment = "it's $(touch hacked) \"; `id`"
+        text = SMALL.replace(
+            "steps = 12", 'steps = 400\ncompute-time = "10ms"\ncheckpoint-every = 20'
+        )
+        text += f"[slurm]\ncomment = {json.dumps(comment)}\ntime = 30\n"
+        flags = ("--launcher", "slurm")
+        self.assertEqual(
+            self.sweep(text, *flags, env=self.cluster).stdout.count("submitted 2 runs"), 2
+        )
+        self.assertNotIn("submitted", self.sweep(text, *flags, env=self.cluster).stdout)
+
+        run = self.runs()["workers=2,compressor=sign"]
+        job = json.loads((run.folder / "slurm-job.json").read_text())["job"]
+        wait_for(run.checkpoints)
+        self.slurm("scancel", "--signal=USR1", job)
+        self.assertIn(f"Comment={comment}", self.slurm("scontrol", "show", "job", job))
+        self.start_again(job)
+        self.assertIn("4 runs: 4 done", self.sweep(text, *flags, "--wait", env=self.cluster).stdout)
+        self.assertEqual(
+            [len(each.summary["resumes"]) for _, each in sorted(self.runs().items())], [0, 1, 0, 0]
+        )
+        self.assertEqual(self.models(), self.simulated_models(text))

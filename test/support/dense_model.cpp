@@ -1,0 +1,186 @@
+#include "test/support/dense_model.hpp"
+
+#include "test/support/dense_rules.hpp"
+
+#include <gossip/text.hpp>
+
+#include <Eigen/Eigenvalues>
+
+namespace gossip::test {
+namespace {
+
+using namespace dense;
+
+class DenseRun : public Run {
+ public:
+  DenseRun(const Problem& given_problem, const Options& given_options)
+      : Run{given_problem, given_options} {
+    build_schedule(options.peers);
+    if (options.algorithm == "choco") {
+      const double start = options.copies == "zero" ? 0 : 1;
+      for (std::size_t p = 0; p < w.size(); ++p) {
+        h_[p] = start * x;
+        s_[p] = start * w[p] * x;
+      }
+      exact_ = options.copies == "shared" && !options.broadcast_parameters;
+    } else if (!baseline_ && overlap_) {
+      start_push();
+    }
+  }
+
+  [[nodiscard]] Matrix at() const { return z() + unmixed_; }
+
+  void set_peers(int peers) {
+    if (options.algorithm == "choco") finish_choco();
+    build_schedule(peers);
+    round = 0;
+    exact_ = true;
+  }
+
+  void step() {
+    const Matrix before = x;
+    ++steps_;
+    (baseline_ ? unmixed_ : x) -= options.lr * direction();
+    if (steps_ % options.local_steps == 0) mix();
+    if (options.quasi_global) {
+      m = options.momentum * m + (1 - options.momentum) * (before - x) / options.lr;
+    }
+    if (options.slowmo != "none") slowmo();
+  }
+
+ private:
+  void mix() {
+    if (baseline_) {
+      baseline_(std::exchange(unmixed_, 0 * x));
+      ++round;
+      return;
+    }
+    if (overlap_) finish();
+    options.algorithm == "choco" ? start_choco() : start_push();
+    if (!overlap_) finish();
+  }
+
+  void finish() { options.algorithm == "choco" ? finish_choco() : finish_push(); }
+
+  void slowmo() {
+    const std::vector<std::string> parts = split(options.slowmo, ':');
+    if (steps_ % std::stoi(parts[0]) != 0) return;
+    if (!baseline_) finish();
+    velocity_ = std::stod(parts[1]) * velocity_ + (anchor_ - mean_of(x) / y.mean()) / options.lr;
+    anchor_ -= options.lr * velocity_;
+    x = y.asDiagonal() * anchor_;
+    baseline_ = make_baseline(*this, kept_);
+  }
+
+  void build_schedule(std::optional<int> peers) {
+    const auto& own = options.topology.object();
+    const Schedule schedule(
+        own ? own
+            : make_topology(options.topology.text(), {problem.workers(), peers, options.seed}),
+        make_mixing(options.mixing.text()));
+    w.clear();
+    for (std::int64_t p = 0; p < schedule.representative_rounds(); ++p) {
+      w.push_back(to_matrix(schedule.matrix(p)));
+    }
+    if (options.algorithm == "d2" &&
+        w[0].selfadjointView<Eigen::Lower>().eigenvalues().minCoeff() < -0.333) {
+      w[0] = (w[0] + Matrix::Identity(x.rows(), x.rows())) / 2;
+    }
+    h_.assign(w.size(), 0 * x);
+    s_ = h_;
+  }
+
+  Matrix direction() {
+    Matrix g = to_matrix(problem.a).cwiseProduct(at() - to_matrix(problem.b));
+    for (Eigen::Index i = 0; options.clip_norm > 0 && i < g.rows(); ++i) {
+      g.row(i) *= std::min(1.0, options.clip_norm / g.row(i).norm());
+    }
+    if (options.algorithm == "allreduce" && options.local_steps == 1) g = mean_of(g);
+    const Matrix decay = options.weight_decay * at();
+    if (options.local_optimizer.starts_with("adamw")) return adam(g) + decay;
+    g += decay;
+    if (options.local_optimizer == "adam") return adam(g);
+    if (options.quasi_global) return g + options.momentum * m;
+    m = options.momentum * m + g;
+    return options.nesterov ? g + options.momentum * m : m;
+  }
+
+  Matrix adam(const Matrix& g) {
+    const double beta1 = options.local_optimizer.ends_with("beta1=0.8") ? 0.8 : 0.9;
+    m = beta1 * m + (1 - beta1) * g;
+    squares_ = 0.999 * squares_ + 0.001 * g.cwiseAbs2();
+    return m.array() / (1 - std::pow(beta1, steps_)) /
+           ((squares_.array() / (1 - std::pow(0.999, steps_))).sqrt() + 1e-8);
+  }
+
+  void start_push() {
+    Matrix away = w[round % w.size()];
+    away.diagonal().setZero();
+    const Column sent = away.colwise().sum();
+    const Matrix message = y.asDiagonal() * compress(z());
+    x_in_flight_ = away * message;
+    y_in_flight_ = away * y;
+    x -= sent.asDiagonal() * message;
+    y -= sent.cwiseProduct(y);
+    ++round;
+  }
+
+  void finish_push() {
+    x += std::exchange(x_in_flight_, 0 * x);
+    y += std::exchange(y_in_flight_, 0 * y);
+  }
+
+  void start_choco() {
+    const std::size_t p = round % w.size();
+    if (exact_ && round < std::ssize(w)) {
+      h_[p] = x;
+      s_[p] = w[p] * x;
+    } else {
+      const Matrix q = compress(x - h_[p]);
+      h_[p] += q;
+      s_[p] += w[p] * q;
+    }
+    phase_in_flight_ = p;
+    ++round;
+  }
+
+  void finish_choco() {
+    if (!phase_in_flight_) return;
+    const std::size_t p = *std::exchange(phase_in_flight_, std::nullopt);
+    x += *options.consensus_stepsize * (s_[p] - h_[p]);
+    y += *options.consensus_stepsize * (w[p] * y - y);
+  }
+
+  std::map<std::string, Matrix> kept_;
+  Rule baseline_ = make_baseline(*this, kept_);
+  bool overlap_ = options.overlap && !options.quasi_global;
+  int steps_ = 0;
+  Matrix unmixed_ = 0 * x;  // a baseline's local moves since its last round
+  Matrix squares_ = 0 * x;
+  Matrix anchor_ = x;
+  Matrix velocity_ = 0 * x;
+  std::vector<Matrix> h_;
+  std::vector<Matrix> s_;
+  bool exact_ = false;
+  Matrix x_in_flight_;
+  Column y_in_flight_;
+  std::optional<std::size_t> phase_in_flight_;
+};
+
+}  // namespace
+
+Trajectory run_dense(const Problem& problem, const Options& options, int steps,
+                     const PeerChanges& changes) {
+  DenseRun run(problem, options);
+  Trajectory trajectory;
+  for (int step = 0;; ++step) {
+    const Eigen::MatrixXf z = run.at().cast<float>();
+    std::vector<Floats>& rows = trajectory.emplace_back();
+    for (const auto& row : z.rowwise()) rows.emplace_back(row.begin(), row.end());
+    if (step == steps) return trajectory;
+    if (changes.contains(step)) run.set_peers(changes.at(step));
+    run.step();
+  }
+}
+
+}  // namespace gossip::test

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <gossip/gossip.hpp>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace gossip::test {
+
+using Floats = std::vector<float>;
+/// `[step][worker]`: the z at which the gradient is taken after that many steps.
+using Trajectory = std::vector<std::vector<Floats>>;
+
+/// Where a Bowl keeps its tensors. The GPU suite changes it.
+inline Device default_device;
+
+template <class T = float>
+std::vector<T> fetch(const Buffer& buffer, Stream stream = nullptr) {
+  std::vector<T> values(buffer.size() / sizeof(T));
+  copy_bytes(values.data(), buffer.data(), buffer.size(), buffer.device(), stream);
+  return values;
+}
+
+/// Runs `body` on simulated worlds of several sizes, or in the MPI suite on its ranks.
+void on_each_world(const std::function<void(Communicator)>& body);
+
+/// Worker i's gradient is `a[i] * (z - b[i])`.
+struct Problem {
+  std::vector<std::size_t> tensor_sizes;
+  std::vector<Floats> start;  // for each worker
+  std::vector<Floats> a;
+  std::vector<Floats> b;
+
+  static Problem random(std::vector<std::size_t> tensor_sizes, int workers, bool apart = false);
+  [[nodiscard]] int workers() const { return static_cast<int>(start.size()); }
+};
+
+/// One worker's tensors for a problem.
+class Bowl {
+ public:
+  Bowl(const Problem& problem, int worker, Device device = default_device);
+
+  [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
+  /// Takes the gradient, then a step.
+  StepResult step(Optimizer& optimizer);
+  [[nodiscard]] const Floats& z();
+
+ private:
+  const Problem& problem_;
+  int worker_;
+  Floats z_;
+  Floats gradient_;
+  Buffer device_z_;
+  Buffer device_gradient_;
+  std::vector<Parameter> parameters_;
+};
+
+/// The number of peers from a step on.
+using PeerChanges = std::map<int, int>;
+
+std::vector<Floats> run_worker(const Communicator& world, const Problem& problem,
+                               const Options& options, int steps, const PeerChanges& changes = {});
+Trajectory run_simulated(const Problem& problem, const Options& options, int steps,
+                         const PeerChanges& changes = {});
+
+/// The largest difference anywhere.
+double largest_gap(const Trajectory& a, const Trajectory& b);
+
+/// Options for `allreduce`, `sgp`, `dpsgd` and `choco`, with each compressor that they take, with
+/// and without overlap. They take any number of peers, and but for `dpsgd` any graph.
+std::vector<Options> main_methods();
+/// Those, every other algorithm on a graph that it takes, and the parts that combine with them: all
+/// that so many workers can run.
+std::vector<Options> every_method(int workers);
+bool is_accepted(const Options& options, int workers, bool for_mixer = false);
+/// Whether a run is the same under any timing.
+bool repeats(const Options& options);
+/// Whether gossip alone leaves the average model as it is.
+bool keeps_average(const Options& options);
+std::string label(const Options& options);
+
+/// A static directed graph, written as a user of the library would.
+class ArcTopology final : public Topology {
+ public:
+  using Arcs = std::vector<std::pair<int, int>>;
+
+  ArcTopology(int workers, Arcs arcs) : Topology("arcs", workers, {}), arcs_(std::move(arcs)) {}
+  /// Five workers, of unlike degrees.
+  static std::shared_ptr<ArcTopology> irregular();
+
+  void out_edges(int worker, std::int64_t round, std::vector<Edge>& edges) const override;
+  void in_edges(int worker, std::int64_t round, std::vector<Edge>& edges) const override;
+
+ private:
+  Arcs arcs_;
+};
+
+/// A user's compressor, in plain host code, with messages of varying length: it sends the values
+/// whose magnitude is above the mean, each with its index.
+class AboveMean final : public Compressor {
+ public:
+  [[nodiscard]] std::string name() const override { return "above-mean"; }
+  [[nodiscard]] std::size_t max_bytes(std::size_t elements) const override { return 8 * elements; }
+  [[nodiscard]] std::size_t encode(std::span<const float> values, std::span<std::byte> message,
+                                   const Origin& origin) const override;
+  void decode_add(std::span<const std::byte> message, float scale, std::span<float> target,
+                  const Origin& origin) const override;
+};
+
+}  // namespace gossip::test

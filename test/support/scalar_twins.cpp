@@ -1,0 +1,134 @@
+#include "test/support/scalar_twins.hpp"
+
+#include "compressors/formats/quantised.hpp"
+#include "compressors/formats/sparse.hpp"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <numeric>
+
+namespace gossip::test::scalar {
+namespace {
+
+/// To nearest even, in a format with that many significant bits and that least step.
+float round_to(float value, int digits, int least_exponent) {
+  int exponent = 0;
+  std::frexp(value, &exponent);
+  const double step = std::ldexp(1.0, std::max(exponent - digits, least_exponent));
+  return static_cast<float>(std::nearbyint(value / step) * step);
+}
+
+std::size_t kept(double fraction, std::size_t d) {
+  return std::max<std::size_t>(1,
+                               static_cast<std::size_t>(fraction * static_cast<double>(d) + 1e-9));
+}
+
+Floats topk(const Floats& v, double fraction) {
+  std::vector<std::size_t> order(v.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](std::size_t a, std::size_t b) { return std::abs(v[a]) > std::abs(v[b]); });
+  Floats q(v.size());
+  for (std::size_t j = 0; j < kept(fraction, v.size()); ++j) q[order[j]] = v[order[j]];
+  return q;
+}
+
+Floats randk(const Floats& v, double fraction, bool unbiased, const Origin& origin) {
+  const auto d = static_cast<std::uint32_t>(v.size());
+  const auto k = static_cast<std::uint32_t>(kept(fraction, d));
+  const formats::RandomPositions positions(d, k, origin.random());
+  const auto gain = static_cast<float>(unbiased ? static_cast<double>(d) / k : 1);
+  Floats q(d);
+  for (std::uint32_t j = 0; j < k; ++j) q.at(positions.at(j)) = gain * v.at(positions.at(j));
+  return q;
+}
+
+Floats sign(const Floats& v, std::size_t block) {
+  Floats q(v.size());
+  for (std::size_t first = 0; first < v.size(); first += block) {
+    const std::size_t end = std::min(v.size(), first + block);
+    double sum = 0;
+    for (std::size_t i = first; i < end; ++i) sum += std::abs(v[i]);
+    const auto mean = static_cast<float>(sum / static_cast<double>(end - first));
+    for (std::size_t i = first; i < end; ++i) q[i] = v[i] < 0 ? -mean : mean;
+  }
+  return q;
+}
+
+Floats qsgd(const Floats& v, double bits, std::size_t block, bool unbiased, const Origin& origin) {
+  const double s = std::exp2(bits - 1) - 1;
+  const formats::Dither dither(origin.random());
+  Floats q(v.size());
+  for (std::size_t first = 0; first < v.size(); first += block) {
+    const std::size_t end = std::min(v.size(), first + block);
+    const auto d = static_cast<double>(end - first);
+    double squares = 0;
+    for (std::size_t i = first; i < end; ++i) squares += static_cast<double>(v[i]) * v[i];
+    if (squares == 0) continue;
+    const double norm = std::sqrt(squares);
+    const double tau = unbiased ? 1 : 1 + std::min(d / (s * s), std::sqrt(d) / s);
+    for (std::size_t i = first; i < end; ++i) {
+      const float u = dither.at(static_cast<std::uint32_t>(i));
+      const float level = std::min(std::floor(std::abs(v[i]) * static_cast<float>(s / norm) + u),
+                                   static_cast<float>(s));
+      q[i] = std::copysign(level * static_cast<float>(norm / (s * tau)), v[i]);
+    }
+  }
+  return q;
+}
+
+}  // namespace
+
+void adam_step(Floats& z, const Floats& g, Floats& m, Floats& v, const simd::AdamRates& rates) {
+  for (std::size_t i = 0; i < z.size(); ++i) {
+    const float decay = rates.weight_decay * z[i];
+    const float gradient = rates.decays.decoupled ? g[i] : g[i] + decay;
+    m[i] += rates.decays.first * (gradient - m[i]);
+    v[i] += rates.decays.second * (gradient * gradient - v[i]);
+    const float d = m[i] * rates.correction.first /
+                    (std::sqrt(v[i]) * rates.correction.second + rates.decays.epsilon);
+    z[i] -= rates.rate * (rates.decays.decoupled ? d + decay : d);
+  }
+}
+
+void sgd_step(Floats& z, const Floats& g, Floats& m, const simd::SgdRates& rates) {
+  for (std::size_t i = 0; i < z.size(); ++i) {
+    float d = g[i] + rates.weight_decay * z[i];
+    if (!m.empty()) {
+      m[i] = rates.momentum * m[i] + d;
+      if (std::abs(m[i]) < FLT_MIN) m[i] = 0;
+      d = rates.nesterov ? d + rates.momentum * m[i] : m[i];
+    }
+    z[i] -= rates.rate * d;
+  }
+}
+
+Floats compress(const std::string& text, const Floats& v, const Origin& origin) {
+  if (v.empty()) return v;
+  Spec spec("compressor", text);
+  const bool unbiased = spec.take_flag("unbiased");
+  const auto block = static_cast<std::size_t>(spec.take_number("block").value_or(1e12));
+  const double value = spec.take_number().value_or(0);
+  if (spec.name() == "topk") return topk(v, value);
+  if (spec.name() == "randk") return randk(v, value, unbiased, origin);
+  if (spec.name() == "sign") return sign(v, block);
+  if (spec.name() == "qsgd") return qsgd(v, value, block, unbiased, origin);
+  Floats q = v;
+  for (float& x : q) {
+    if (spec.name() == "fp16") x = round_to(std::clamp(x, -65504.0F, 65504.0F), 11, -24);
+    if (spec.name() == "bf16") x = round_to(x, 8, -133);
+  }
+  return q;
+}
+
+std::vector<std::string> compressor_specs() {
+  std::vector<std::string> specs{"topk:0.01",     "topk:0.6",         "topk:1",
+                                 "randk:0.75",    "randk:1",          "randk:0.1:unbiased",
+                                 "sign:block=32", "sign:block=7",     "sign:block=700",
+                                 "qsgd:2",        "qsgd:17:unbiased", "qsgd:8:block=100"};
+  for (const Listing& listing : known_compressors()) specs.push_back(listing.example);
+  return specs;
+}
+
+}  // namespace gossip::test::scalar

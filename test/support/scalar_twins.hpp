@@ -1,0 +1,26 @@
+#pragma once
+
+#include "libgossip/kernels/descent_kernels.hpp"
+
+#include <gossip/compressor.hpp>
+
+#include <string>
+#include <vector>
+
+// Plain loops that say what each kernel must compute.
+namespace gossip::test::scalar {
+
+using Floats = std::vector<float>;
+
+/// Without momentum `m` is empty.
+void sgd_step(Floats& z, const Floats& g, Floats& m, const simd::SgdRates& rates);
+void adam_step(Floats& z, const Floats& g, Floats& m, Floats& v, const simd::AdamRates& rates);
+
+/// C(v) for a built-in compressor's spec, from its definition. Only the random draws are shared
+/// with the library.
+Floats compress(const std::string& text, const Floats& v, const Origin& origin);
+
+/// Specs that cover every built-in compressor and option.
+std::vector<std::string> compressor_specs();
+
+}  // namespace gossip::test::scalar
