@@ -74,8 +74,7 @@ if(TARGET gossip_libtorch)
   gossip_configure(gossip_torch)
   set_target_properties(gossip_torch PROPERTIES
     PREFIX "" OUTPUT_NAME gossip-torch LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:gossip_program>)
-  target_include_directories(gossip_torch PRIVATE
-    ${CMAKE_CURRENT_SOURCE_DIR} $<TARGET_PROPERTY:gossip,INTERFACE_INCLUDE_DIRECTORIES>)
-  target_link_libraries(gossip_torch PRIVATE gossip_libtorch)
+  target_include_directories(gossip_torch PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(gossip_torch PRIVATE gossip::headers gossip_libtorch)
   set_target_properties(gossip_program PROPERTIES BUILD_RPATH ${GOSSIP_TORCH_RUNTIME})
 endif()

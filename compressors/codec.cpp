@@ -20,7 +20,7 @@ Codec::Codec(std::shared_ptr<const Compressor> compressor, const Layout& layout)
     : compressor_(std::move(compressor)),
       fixed_size_(compressor_->traits().fixed_size),
       table_bytes_(fixed_size_ ? 0 : layout.tensors() * sizeof(Length)),
-      capacity_(table_bytes_) {
+      part_offsets_{table_bytes_} {
   for (std::size_t tensor = 0; tensor < layout.tensors(); ++tensor) {
     const std::size_t elements = layout.size(tensor);
     max_bytes_.push_back(elements == 0 ? 0 : compressor_->max_bytes(elements));
@@ -28,14 +28,8 @@ Codec::Codec(std::shared_ptr<const Compressor> compressor, const Layout& layout)
       throw InputError(fmt::format("compressor '{}' may need over 4 GiB for tensor {}; split it",
                                    compressor_->name(), tensor));
     }
-    capacity_ += padded(max_bytes_.back());
+    part_offsets_.push_back(capacity() + padded(max_bytes_.back()));
   }
-}
-
-std::vector<std::size_t> Codec::part_offsets() const {
-  std::vector<std::size_t> offsets{table_bytes_};
-  for (const std::size_t bytes : max_bytes_) offsets.push_back(offsets.back() + padded(bytes));
-  return offsets;
 }
 
 std::span<std::byte> Codec::room(std::span<std::byte> message, std::size_t tensor,

@@ -32,14 +32,15 @@ class Codec {
   virtual ~Codec() = default;
 
   [[nodiscard]] const Compressor& compressor() const { return *compressor_; }
+  [[nodiscard]] std::size_t tensors() const { return max_bytes_.size(); }
   [[nodiscard]] bool fixed_size() const { return fixed_size_; }
   /// The size of the largest message.
-  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+  [[nodiscard]] std::size_t capacity() const { return part_offsets_.back(); }
   /// Where the first tensor's part starts.
   [[nodiscard]] std::size_t first_offset() const { return table_bytes_; }
 
   /// Where each part starts, if the size is fixed.
-  [[nodiscard]] std::vector<std::size_t> part_offsets() const;
+  [[nodiscard]] const std::vector<std::size_t>& part_offsets() const { return part_offsets_; }
 
   /// The room for a tensor's part, which starts at `offset`.
   [[nodiscard]] std::span<std::byte> room(std::span<std::byte> message, std::size_t tensor,
@@ -55,7 +56,7 @@ class Codec {
   std::shared_ptr<const Compressor> compressor_;
   bool fixed_size_;
   std::size_t table_bytes_;
-  std::size_t capacity_;
+  std::vector<std::size_t> part_offsets_;  // and the end of the last
   std::vector<std::size_t> max_bytes_;
 };
 

@@ -24,13 +24,20 @@ class DenseEncoder final : public TileEncoder {
   void observe(std::size_t first, std::span<const float> tile) override {
     if (rounding_) {
       simd::round_to_half(*rounding_, tile, field<std::uint16_t>(message_.data(), 0) + first);
+    } else if (outgrows_cache()) {
+      simd::stream_copy(tile, field<float>(message_.data(), first));
     } else {
       std::copy(tile.begin(), tile.end(), field<float>(message_.data(), first));
     }
   }
-  std::size_t finish(TileSource& /*again*/) override { return message_.size(); }
+  std::size_t finish(TileSource& /*again*/) override {
+    if (outgrows_cache()) simd::end_streaming();
+    return message_.size();
+  }
 
  private:
+  [[nodiscard]] bool outgrows_cache() const { return message_.size() >= std::size_t{1} << 20; }
+
   Rounding rounding_;
   std::span<std::byte> message_;
 };

@@ -11,6 +11,9 @@
 
 #include <hwy/highway.h>
 
+#include <array>
+#include <cstring>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -28,6 +31,22 @@ HWY_INLINE void prefetch_next_tile(const float* values) {
   // As an integer, since the address may lie past the end of the tensor. That is harmless.
   const auto address = reinterpret_cast<std::uintptr_t>(values) + tile_size * sizeof(float);
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
+}
+
+/// The `Bits` whose bits are the masks that `test(lane)` gives for a run of vectors.
+template <class Bits, class D, class Test>
+HWY_INLINE Bits ballot(D d, const Test& test) {
+  // No wider than what is stored, or the load would wait for the store to reach the cache.
+  using Stored = hwy::UnsignedFromSize<ceil_div(hn::MaxLanes(D()), 8)>;
+  Bits all = 0;
+  for (std::size_t lane = 0; lane < 8 * sizeof(Bits); lane += hn::Lanes(d)) {
+    std::array<std::uint8_t, 8> bytes{};
+    hn::StoreMaskBits(d, test(lane), bytes.data());
+    Stored bits = 0;
+    std::memcpy(&bits, bytes.data(), sizeof bits);
+    all |= Bits{bits} << lane;
+  }
+  return all;
 }
 
 /// Calls `body(tag, i)` on whole vectors, and then on each element that is left.

@@ -5,6 +5,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/vector_kernels.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "core/simd-inl.hpp"
@@ -42,6 +43,19 @@ void combine(std::span<const Scaled> terms, std::span<float> target) {
     default:
       return combine_terms<4>(terms, target);
   }
+}
+
+void stream_copy(std::span<const float> values, float* target) {
+  constexpr std::size_t line = 64;
+  if ((reinterpret_cast<std::uintptr_t>(target) | values.size_bytes()) % line != 0) {
+    return for_each_vector(values.size(), [=](auto d, std::size_t i) HWY_ATTR {
+      prefetch_next_tile(target + i);
+      hn::StoreU(hn::LoadU(d, &values[i]), d, target + i);
+    });
+  }
+  const Floats d;
+  for (std::size_t i = 0; i < values.size(); i += hn::Lanes(d))
+    hn::Stream(hn::LoadU(d, &values[i]), d, target + i);
 }
 
 void copy_where(const float* where, const float* values, std::span<float> target) {
@@ -100,6 +114,7 @@ namespace gossip::simd {
 
 HWY_EXPORT(combine);
 HWY_EXPORT(copy_where);
+HWY_EXPORT(stream_copy);
 HWY_EXPORT(sum_of);
 HWY_EXPORT(target_name);
 
@@ -110,6 +125,12 @@ void combine(std::span<const Scaled> terms, std::span<float> target) {
 void copy_where(const float* where, const float* values, std::span<float> target) {
   HWY_DYNAMIC_DISPATCH(copy_where)(where, values, target);
 }
+
+void stream_copy(std::span<const float> values, float* target) {
+  HWY_DYNAMIC_DISPATCH(stream_copy)(values, target);
+}
+
+void end_streaming() { hwy::FlushStream(); }
 
 void add_scaled(float scale, const float* values, std::span<float> target) {
   combine(std::array<Scaled, 2>{{{1, target.data()}, {scale, values}}}, target);

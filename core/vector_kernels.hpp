@@ -19,6 +19,11 @@ void combine(std::span<const Scaled> terms, std::span<float> target);
 /// target += scale * values.
 void add_scaled(float scale, const float* values, std::span<float> target);
 
+/// A copy that nobody will read soon. Where it can, it bypasses the cache, which spares reading the
+/// target first. Call `end_streaming` before another thread may look.
+void stream_copy(std::span<const float> values, float* target);
+void end_streaming();
+
 /// target = values, at the elements where `where` is not 0.
 void copy_where(const float* where, const float* values, std::span<float> target);
 

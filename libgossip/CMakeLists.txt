@@ -7,7 +7,7 @@ gossip_library(gossip_engine
   algorithms/slowmo.cpp algorithms/state.cpp algorithms/stepsize.cpp algorithms/trade.cpp
   checkpoints/load.cpp checkpoints/manifest.cpp checkpoints/pool.cpp checkpoints/safetensors_reader.cpp
   checkpoints/safetensors_writer.cpp checkpoints/save.cpp checkpoints/setup.cpp checkpoints/shelf.cpp
-  kernels/backend.cpp kernels/cpu_backend.cpp kernels/descent_kernels.cpp
+  kernels/backend.cpp kernels/cpu_backend.cpp kernels/descent_kernels.cpp kernels/division.cpp
   transport/diagnosis.cpp transport/launcher.cpp transport/mpi_engine.cpp transport/mpi_runtime.cpp
   transport/mpi_transport.cpp transport/progress_thread.cpp transport/scheduler.cpp
   transport/simulate.cpp transport/simulation.cpp transport/transport.cpp
@@ -27,3 +27,13 @@ gossip_device_sources(library
 gossip_assemble_library(gossip)
 gossip_add_device_code(gossip library)
 add_library(gossip::gossip ALIAS gossip)
+set_target_properties(gossip PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+# For plugins, which take the library's code from the program that loads them.
+get_property(header_folders GLOBAL PROPERTY gossip_header_folders)
+add_library(gossip_headers INTERFACE)
+target_include_directories(gossip_headers INTERFACE "$<BUILD_INTERFACE:${header_folders}>")
+target_compile_features(gossip_headers INTERFACE cxx_std_20)
+set_target_properties(gossip_headers PROPERTIES EXPORT_NAME headers)
+add_library(gossip::headers ALIAS gossip_headers)

@@ -7,14 +7,14 @@
 namespace gossip {
 
 Group::Group(Communicator members, Channel channel, Backend& backend, Tensors& tensors,
-             const BackendRequest& request, double weight_decay)
+             const BackendRequest& request)
     : members_(std::move(members)),
       channel_(std::move(channel)),
       backend_(backend),
       tensors_(tensors),
       segment_(Ring::segment_of(members_.rank(), members_.size(), backend.layout().elements())),
       slice_backend_(make_backend(check_parameters(pieces_), request)),
-      slice_tensors_(*slice_backend_, pieces_, weight_decay) {}
+      slice_tensors_(*slice_backend_, pieces_) {}
 
 std::vector<Parameter> Group::cut_slice() {
   const Layout& layout = backend_.layout();
@@ -52,6 +52,7 @@ void Group::scatter_gradients(Gradients& own, double max_norm, bool& idle, doubl
   const Vector mean = flat(slice_of(sum_));
   const Layout& layout = slice_backend_->layout();
   for (std::size_t i = 0; i < layout.tensors(); ++i) {
+    slice_tensors_.rate_table().set(i, tensors_.rate_table()[first_tensor_ + i]);
     slice_tensors_.gradients().set(
         i, marks_.any_has(first_tensor_ + i) ? mean.at(i, layout.offset(i)) : nullptr);
   }

@@ -12,7 +12,7 @@ class Group {
  public:
   /// It does not communicate. The channel is one between the members.
   Group(Communicator members, Channel channel, Backend& backend, Tensors& tensors,
-        const BackendRequest& request, double weight_decay);
+        const BackendRequest& request);
 
   /// This member's slice, as a model of its own. Its values are the trainer's memory.
   [[nodiscard]] Backend& slice_backend() const { return *slice_backend_; }

@@ -1,5 +1,7 @@
 #include "libgossip/replica.hpp"
 
+#include <gossip/error.hpp>
+
 #include <gossip/optimizer.hpp>
 
 namespace gossip {
@@ -22,5 +24,20 @@ void Optimizer::set_lr(double lr) {
 void Optimizer::set_gradient(std::size_t index, ConstView gradient) {
   replica().tensors().set_gradient(index, gradient);
 }
+
+void Optimizer::set_rates(std::size_t index, const Rates& rates) {
+  const Plan& plan = replica().plan();
+  require_rate("the lr factor", rates.lr_factor);
+  require_rate("weight decay", rates.weight_decay);
+  require_momentum(rates.momentum);
+  const bool is_fixed = plan.options.quasi_global || plan.options.momentum == 0;
+  if (is_fixed && rates.momentum != plan.options.momentum) {
+    throw InputError(
+        "the momentum can change only if the options have one above 0, and not quasi_global");
+  }
+  replica().tensors().set_rates(index, rates);
+}
+
+Buffer Optimizer::momentum() const { return replica().momentum(); }
 
 }  // namespace gossip

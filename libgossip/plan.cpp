@@ -26,9 +26,10 @@ void check_numbers(const Options& options) {
     throw InputError(
         fmt::format("staleness must be from 0 to {}, not {}", max_staleness, options.staleness));
   }
-  if (!(options.momentum >= 0 && options.momentum < 1)) {
+  require_momentum(options.momentum);
+  if (options.threads < 1 || options.threads > max_threads) {
     throw InputError(
-        fmt::format("momentum must be at least 0 and below 1, not {}", options.momentum));
+        fmt::format("threads must be from 1 to {}, not {}", max_threads, options.threads));
   }
   if (const auto gamma = options.consensus_stepsize; gamma && !(*gamma > 0 && *gamma <= 1)) {
     throw InputError(
@@ -60,6 +61,12 @@ std::shared_ptr<const Topology> build_topology(const Options& options, int worke
 void require_rate(std::string_view name, double value) {
   if (!std::isfinite(value) || value < 0) {
     throw InputError(fmt::format("{} must be a finite number, 0 or more, not {}", name, value));
+  }
+}
+
+void require_momentum(double value) {
+  if (!(value >= 0 && value < 1)) {
+    throw InputError(fmt::format("momentum must be at least 0 and below 1, not {}", value));
   }
 }
 

@@ -57,5 +57,6 @@ Choices choices_of(const Plan& plan);
 
 /// Throws an InputError unless `value` is finite and not negative.
 void require_rate(std::string_view name, double value);
+void require_momentum(double value);
 
 }  // namespace gossip

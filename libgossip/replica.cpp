@@ -23,7 +23,10 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
     : world_(std::move(world)), options_(std::move(options)), role_(role) {
   world_.require_agreement(shared_facts(parameters, options_));
   if (options_.group_size == Options::whole_node) options_.group_size = size_of_machines(world_);
-  request_ = {{}, options_.stream, options_.cuda_aware_mpi && transport().takes_device_memory()};
+  request_ = {{},
+              options_.stream,
+              options_.cuda_aware_mpi && transport().takes_device_memory(),
+              options_.threads};
   world_.together([&] {
     Layout layout = check_parameters(parameters);
     request_.device = parameters.front().value.device;
@@ -31,8 +34,11 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
   });
   const std::shared_ptr<const Plan> plan = plan_for(options_.peers);
   if (const int peers = choices_of(*plan).peers; peers > 0) plans_[peers] = plan;
-  world_.together(
-      [&] { tensors_ = std::make_unique<Tensors>(*backend_, parameters, options_.weight_decay); });
+  world_.together([&] {
+    tensors_ = std::make_unique<Tensors>(
+        *backend_, parameters,
+        Rates{.weight_decay = options_.weight_decay, .momentum = options_.momentum});
+  });
   stepper_ = std::make_unique<Stepper>(world_, plan, *backend_, *tensors_, request_);
   ballot_.emplace(duplicate(world_), slack_of(options_));
 
@@ -133,6 +139,11 @@ void Replica::set_peers(int peers) {
   if (choices_of(*next).peers == choices_of(plan()).peers) return;
   stepper_->change_plan(std::move(next));
   peers_set_ = peers;
+}
+
+Buffer Replica::momentum() const {
+  const bool is_whole = !plan().adam && options_.momentum > 0 && options_.group_size == 1;
+  return is_whole ? stepper_->worker().state.buffer("momentum") : Buffer();
 }
 
 void Replica::require_own_values(const char* action) const {

@@ -36,6 +36,7 @@ class Replica {
                                const std::vector<Parameter>& buffers);
 
   [[nodiscard]] double& lr() { return lr_; }
+  [[nodiscard]] Buffer momentum() const;
   [[nodiscard]] Communicator& world() { return world_; }
   [[nodiscard]] const Plan& plan() const { return *stepper_->worker().plan; }
   [[nodiscard]] Backend& backend() const { return *backend_; }

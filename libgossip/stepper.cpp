@@ -20,9 +20,7 @@ Stepper::Stepper(Communicator world, const std::shared_ptr<const Plan>& plan, Ba
   if (size > 1) {
     const Communicator members = every_nth(world, plan->worker * size, 1, size);
     const Channel channel = open_channel(members);
-    world.together([&] {
-      group_.emplace(members, channel, backend, tensors, request, plan->options.weight_decay);
-    });
+    world.together([&] { group_.emplace(members, channel, backend, tensors, request); });
   }
   const Communicator everyone =
       size > 1 ? every_nth(world, world.rank() % size, size, plan->workers) : duplicate(world);

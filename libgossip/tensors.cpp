@@ -78,7 +78,7 @@ Layout check_parameters(const std::vector<Parameter>& parameters) {
   return layout;
 }
 
-Tensors::Tensors(Backend& backend, std::vector<Parameter> parameters, double weight_decay)
+Tensors::Tensors(Backend& backend, std::vector<Parameter> parameters, const Rates& usual)
     : backend_(backend),
       parameters_(std::move(parameters)),
       values_(backend),
@@ -89,9 +89,21 @@ Tensors::Tensors(Backend& backend, std::vector<Parameter> parameters, double wei
     require_addressable(i, parameter.value);
     values_.set(i, parameter.value.data);
     set_gradient(i, parameter.gradient);
-    rates_.set(i, {static_cast<float>(parameter.weight_decay.value_or(weight_decay)),
-                   static_cast<float>(parameter.lr_factor)});
+    set_rates(i, {parameter.lr_factor, parameter.weight_decay.value_or(usual.weight_decay),
+                  usual.momentum});
   }
+}
+
+void Tensors::require_index(std::size_t index) const {
+  if (index < parameters_.size()) return;
+  throw InputError(
+      fmt::format("there is no parameter {}; they are 0 to {}", index, parameters_.size() - 1));
+}
+
+void Tensors::set_rates(std::size_t index, const Rates& rates) {
+  require_index(index);
+  rates_.set(index, {static_cast<float>(rates.weight_decay), static_cast<float>(rates.lr_factor),
+                     static_cast<float>(rates.momentum)});
 }
 
 void Tensors::require_addressable(std::size_t index, ConstView view) const {
@@ -103,10 +115,7 @@ void Tensors::require_addressable(std::size_t index, ConstView view) const {
 }
 
 void Tensors::set_gradient(std::size_t index, ConstView gradient) {
-  if (index >= parameters_.size()) {
-    throw InputError(
-        fmt::format("there is no parameter {}; they are 0 to {}", index, parameters_.size() - 1));
-  }
+  require_index(index);
   check_gradient(parameters_[index], gradient);
   if (gradient.data != gradients_[index]) require_addressable(index, gradient);
   // Operands have one pointer type, but no stage writes a gradient.

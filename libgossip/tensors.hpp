@@ -23,18 +23,21 @@ class Gradients : public TensorTable<float*> {
 /// The trainer's own memory, as operands of a pass.
 class Tensors {
  public:
-  Tensors(Backend& backend, std::vector<Parameter> parameters, double weight_decay);
+  Tensors(Backend& backend, std::vector<Parameter> parameters, const Rates& usual = {});
 
   /// z
   Vector values() { return {.tensors = values_.for_kernels()}; }
   /// g
   Gradients& gradients() { return gradients_; }
   const TensorRates* rates() { return rates_.for_kernels(); }
+  [[nodiscard]] TensorTable<TensorRates>& rate_table() { return rates_; }
 
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
   void set_gradient(std::size_t index, ConstView gradient);
+  void set_rates(std::size_t index, const Rates& rates);
 
  private:
+  void require_index(std::size_t index) const;
   void require_addressable(std::size_t index, ConstView view) const;
 
   Backend& backend_;

@@ -1,6 +1,7 @@
 // The flags of ChocoSGD's run.py and main.py.
 #include "compat/old_flags.hpp"
-#include "data/folder.hpp"
+
+#include <gossip/text.hpp>
 
 #include <filesystem>
 

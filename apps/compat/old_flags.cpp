@@ -1,7 +1,5 @@
 #include "compat/old_flags.hpp"
 
-#include "data/folder.hpp"
-
 #include <gossip/catalogue.hpp>
 #include <gossip/text.hpp>
 

@@ -5,6 +5,7 @@
 #include "data/lines.hpp"
 
 #include <gossip/checksum.hpp>
+#include <gossip/error.hpp>
 #include <gossip/spec.hpp>
 
 #include <fmt/core.h>

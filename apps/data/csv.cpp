@@ -1,7 +1,7 @@
 // A table with one sample a row: numbers, and a label.
+#include "blame.hpp"
 #include "data/csv_records.hpp"
 #include "data/label_book.hpp"
-#include "data/lines.hpp"
 #include "data/readers.hpp"
 
 #include <gossip/text.hpp>

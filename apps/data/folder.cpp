@@ -1,6 +1,7 @@
 #include "data/folder.hpp"
 
 #include <gossip/error.hpp>
+#include <gossip/text.hpp>
 
 #include <fmt/core.h>
 
@@ -9,12 +10,6 @@
 namespace gossip::app {
 
 namespace fs = std::filesystem;
-
-std::string lower_case(std::string text) {
-  for (char& letter : text)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
-}
 
 bool FolderEntry::has_word(Names words) const {
   std::string spaced = " " + name + " ";
@@ -33,7 +28,7 @@ std::vector<FolderEntry> list_folder(const fs::path& folder) {
   std::vector<FolderEntry> entries;
   std::error_code cause;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, cause)) {
-    std::string name = lower_case(entry.path().filename());
+    std::string name = lower_case(entry.path().filename().string());
     const bool is_litter = name.starts_with('.') || name.starts_with("~$") || name == "__macosx" ||
                            name == "@eadir" || name.find(":zone") != std::string::npos;
     std::error_code ignored;

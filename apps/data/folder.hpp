@@ -22,8 +22,6 @@ struct FolderEntry {
 /// Sorted by name, and without what is hidden or an operating system's litter.
 std::vector<FolderEntry> list_folder(const std::filesystem::path& folder);
 
-std::string lower_case(std::string text);
-
 [[noreturn]] void refuse_rivals(const std::filesystem::path& a, const std::filesystem::path& b,
                                 std::string_view role);
 

@@ -1,4 +1,5 @@
 // A line is `LABEL INDEX:VALUE ...`. Indices count from 1, unless one is 0.
+#include "blame.hpp"
 #include "data/label_book.hpp"
 #include "data/lines.hpp"
 #include "data/readers.hpp"

@@ -1,5 +1,7 @@
 #include "data/lines.hpp"
 
+#include "blame.hpp"
+
 #include <gossip/text_file.hpp>
 
 #include <fmt/core.h>

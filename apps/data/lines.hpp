@@ -1,7 +1,5 @@
 #pragma once
 
-#include <gossip/error.hpp>
-
 #include <functional>
 #include <string>
 
@@ -13,19 +11,5 @@ void for_each_line(const std::string& path, const std::function<bool(std::string
 
 /// Removes the first word, and returns it. It is empty if there is none.
 std::string_view take_word(std::string_view& text);
-
-/// Puts `place` before the message of an InputError.
-template <class Place, class Body>
-auto blame(const Place& place, const Body& body) {
-  try {
-    return body();
-  } catch (const InputError& error) {
-    if constexpr (std::is_invocable_v<Place>) {
-      throw InputError(place() + ": " + error.what());
-    } else {
-      throw InputError(place + ": " + error.what());
-    }
-  }
-}
 
 }  // namespace gossip::app

@@ -1,6 +1,6 @@
 // Data sets of .npy files: inputs and labels apart, or one table.
+#include "blame.hpp"
 #include "data/label_book.hpp"
-#include "data/lines.hpp"
 #include "data/npy_file.hpp"
 #include "data/readers.hpp"
 

@@ -1,6 +1,6 @@
 #include "data/npy_file.hpp"
 
-#include "data/lines.hpp"
+#include "blame.hpp"
 
 #include <gossip/text.hpp>
 

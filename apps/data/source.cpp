@@ -3,6 +3,7 @@
 #include "data/readers.hpp"
 
 #include <gossip/error.hpp>
+#include <gossip/text.hpp>
 
 #include <fmt/core.h>
 
@@ -31,7 +32,7 @@ std::string test_file_beside(const fs::path& train) {
 }
 
 std::unique_ptr<Source> load_file(const fs::path& path, const DataRequest& request) {
-  const FolderEntry file{path, false, lower_case(path.filename())};
+  const FolderEntry file{path, false, lower_case(path.filename().string())};
   if (file.ends_with({".bz2", ".xz", ".zip", ".npz", ".tar", ".tar.gz", ".tgz", ".csv.gz"})) {
     throw InputError(fmt::format("'{}' is packed; unpack it first", path.string()));
   }

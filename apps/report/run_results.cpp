@@ -5,6 +5,7 @@
 #include "sweep/plan.hpp"
 #include "sweep/standing.hpp"
 #include "training/config_file.hpp"
+#include "training/run_folder.hpp"
 
 #include <gossip/error.hpp>
 #include <gossip/text.hpp>
@@ -125,7 +126,7 @@ std::vector<RunResults> gather_runs(const std::vector<std::string>& folders,
           false,
           record.contains("settings") ? record["settings"]
                                       : describe_config(folder / "config.toml"),
-          read_json(folder / "summary.json")};
+          read_summary(folder)};
       run.is_consensus = run.settings.contains("rounds");
       if (run.status == "failed") run.summary["error"] = standing.detail;
       if (target_accuracy) find_target(run, *target_accuracy);

@@ -2,6 +2,7 @@
 #include "sweep/standing.hpp"
 #include "system/starter.hpp"
 #include "system/stop_signals.hpp"
+#include "training/run_folder.hpp"
 
 #include <gossip/output_file.hpp>
 
@@ -97,8 +98,7 @@ class LocalRunner {
     slot.process.reset();
     const fs::path folder = plan_.folder / slot.run->name;
     Standing standing = standing_of(folder, queue_);
-    if (read_json(folder / "summary.json").empty() && !standing.is_live() &&
-        stop_signals_received() == 0) {
+    if (read_summary(folder).empty() && !standing.is_live() && stop_signals_received() == 0) {
       if (standing.status != "failed")
         standing = {"failed",
                     fmt::format("it ended with status {}; see its {}", *status, log_file)};

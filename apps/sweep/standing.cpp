@@ -2,6 +2,7 @@
 
 #include "system/folder_lock.hpp"
 #include "system/slurm.hpp"
+#include "training/run_folder.hpp"
 
 #include <gossip/checkpoint.hpp>
 #include <gossip/text.hpp>
@@ -33,7 +34,7 @@ std::string Queue::state_of(const std::string& job) {
 
 Standing standing_of(const std::filesystem::path& run, Queue& queue) {
   if (run.empty()) return {"pending"};
-  const Json summary = read_json(run / "summary.json");
+  const Json summary = read_summary(run);
   if (Standing ended{summary.value("status", ""), summary.value("error", "")}; ended.is_over())
     return ended;
   const auto checkpoints = list_checkpoints(run / "checkpoints");

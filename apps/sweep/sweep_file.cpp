@@ -1,6 +1,6 @@
 #include "sweep/sweep_file.hpp"
 
-#include "data/lines.hpp"
+#include "blame.hpp"
 #include "training/config_file.hpp"
 
 #include <fmt/core.h>

@@ -1,6 +1,6 @@
 #include "training/config_file.hpp"
 
-#include "data/lines.hpp"
+#include "blame.hpp"
 #include "training/setting_table.hpp"
 #include "training/toml_file.hpp"
 

@@ -8,8 +8,7 @@ using Units = std::initializer_list<std::pair<std::string_view, double>>;
 
 /// Units that end in another must come before it.
 inline std::optional<double> parse_quantity(std::string text, Units units) {
-  for (char& letter : text)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  text = lower_case(text);
   for (const auto& [unit, size] : units) {
     if (!text.ends_with(unit)) continue;
     const std::optional<double> number = parse_number(text.substr(0, text.size() - unit.size()));

@@ -25,9 +25,7 @@ void parse(const Setting& /*setting*/, const std::string& text, Setting::List& v
 }
 
 void parse(const Setting& setting, const std::string& text, bool& value) {
-  std::string word(trim(text));
-  std::transform(word.begin(), word.end(), word.begin(),
-                 [](unsigned char letter) { return std::tolower(letter); });
+  const std::string word = lower_case(trim(text));
   if (word != "true" && word != "false") refuse(setting, text, "true or false");
   value = word == "true";
 }

@@ -112,7 +112,7 @@ std::vector<Group> table() {
     {"untimed-steps", &S::untimed_steps, "N", "First steps that the throughput leaves out", {0, billion}},
     {"sgp-log", &S::sgp_log, "PREFIX", "Write the CSV logs of gossip_sgd.py"},
     {"timeline", &S::timeline, "FILE", "Write what each rank did when, for Perfetto"},
-    {"threads", &S::threads, "N", "Of LibTorch on the CPU, for each worker", {1, 1024}},
+    {"threads", &S::threads, "N", "Of the optimizer and LibTorch, for each worker", {1, max_threads}},
     {"deterministic", &S::deterministic, "", "Turn cuDNN's autotuning off, so that GPU runs repeat"},
     {"resume", &S::resume, "", "Go on from the folder's newest checkpoint, or start if it has none"},
     {"requeue", &S::requeue, "", "Under Slurm, requeue the job after a signal, and then resume"},

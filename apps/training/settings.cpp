@@ -61,6 +61,7 @@ Options options_of(const Settings& settings, Stream stream) {
   options.weight_decay = settings.weight_decay;
   options.seed = static_cast<std::uint64_t>(settings.seed);
   options.stream = stream;
+  options.threads = static_cast<int>(settings.threads);
   options.cuda_aware_mpi = settings.cuda_aware_mpi;
   return options;
 }

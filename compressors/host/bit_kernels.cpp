@@ -34,43 +34,22 @@ HWY_INLINE void for_each_group(std::span<Float> values, const Body& body) {
   if constexpr (!std::is_const_v<Float>) std::copy_n(padded.begin(), rest.size(), rest.begin());
 }
 
-/// The word whose bits are the masks that `test(lane)` gives for a group's vectors.
-template <class D, class Test>
-HWY_INLINE Word ballot(D d, const Test& test) {
-  Word word = 0;
-  for (std::size_t lane = 0; lane < word_bits; lane += hn::Lanes(d)) {
-    std::array<std::uint8_t, 8> bytes{};
-    hn::StoreMaskBits(d, test(lane), bytes.data());
-    std::uint16_t bits = 0;
-    std::memcpy(&bits, bytes.data(), sizeof bits);
-    word |= Word{bits} << lane;
-  }
-  return word;
-}
-
 HWY_INLINE Word negatives(const float* group) {
   const Floats d;
-  return ballot(d, [&](std::size_t lane)
-                       HWY_ATTR { return hn::Lt(hn::LoadU(d, group + lane), hn::Zero(d)); });
+  return ballot<Word>(d, [&](std::size_t lane)
+                             HWY_ATTR { return hn::Lt(hn::LoadU(d, group + lane), hn::Zero(d)); });
 }
 
-constexpr std::array<Word, word_bits> single_bits = [] {
-  std::array<Word, word_bits> bits{};
-  for (Word i = 0; i < word_bits; ++i) bits[i] = Word{1} << i;
-  return bits;
-}();
-
-/// `value` in the lanes whose bit of `word` is set, and 0 in the others.
-HWY_INLINE hn::Vec<Words> where_set(Word word, std::size_t lane, Word value) {
-  const Words du;
-  return hn::IfThenElseZero(hn::TestBit(hn::Set(du, word), hn::LoadU(du, &single_bits[lane])),
-                            hn::Set(du, value));
+/// Lane i holds the word from its bit i on.
+HWY_INLINE hn::Vec<Words> staggered(Word word) {
+  return hn::Set(Words(), word) >> hn::Iota(Words(), 0);
 }
 
-HWY_INLINE void add_with_signs(hn::Vec<Floats> magnitudes, Word signs, std::size_t lane,
-                               float scale, float* group) {
+HWY_INLINE void add_with_signs(hn::Vec<Floats> magnitudes, hn::Vec<Words> staggered_signs,
+                               std::size_t lane, float scale, float* group) {
   const Floats d;
-  const auto values = hn::Xor(magnitudes, hn::BitCast(d, where_set(signs, lane, 0x80000000U)));
+  const auto on_top = hn::ShiftLeftSame(staggered_signs, static_cast<int>(word_bits - 1 - lane));
+  const auto values = hn::Xor(magnitudes, hn::And(hn::BitCast(d, on_top), hn::SignBit(d)));
   hn::StoreU(hn::Add(hn::LoadU(d, group + lane), hn::Mul(hn::Set(d, scale), values)), d,
              group + lane);
 }
@@ -94,7 +73,7 @@ void pack_signs(std::span<const float> values, Word* words) {
 void add_signs(const Word* words, const TileScales& units, float scale, std::span<float> target) {
   const Floats d;
   for_each_group(target, [&](std::size_t first, float* group) HWY_ATTR {
-    const Word signs = words[first / word_bits];
+    const auto signs = staggered(words[first / word_bits]);
     const float* const unit = units.group(first);
     for (std::size_t lane = 0; lane < word_bits; lane += hn::Lanes(d)) {
       add_with_signs(hn::Load(d, unit + lane), signs, lane, scale, group);
@@ -108,45 +87,77 @@ void pack_levels(std::span<const float> values, const TileScales& factors, Dithe
   const Words du;
   const Integers di;
   const auto top = hn::Set(d, static_cast<float>((1 << (planes - 1)) - 1));
-  const auto lanes = hn::Iota(du, 0);
+  const hn::Rebind<std::uint8_t, Floats> narrow;
+
+  // As bytes, a plane of a whole group is one test.
+  alignas(64) std::array<std::array<std::uint8_t, tile_size>, 2>
+      bytes;  // NOLINT(*-member-init): filled next
+  auto positions = hn::Iota(du, first_position);
   for_each_group(values, [&](std::size_t first, const float* group) HWY_ATTR {
-    HWY_ALIGN std::array<std::int32_t, word_bits> levels;  // NOLINT(*-member-init): filled next
+    const float* const factor = factors.group(first);
+    words[first / word_bits * planes] = negatives(group);
     for (std::size_t lane = 0; lane < word_bits; lane += hn::Lanes(d)) {
-      const auto position = static_cast<Word>(first_position + first + lane);
-      const auto exact =
-          hn::Mul(hn::Abs(hn::LoadU(d, group + lane)), hn::Load(d, factors.group(first) + lane));
-      const auto level = hn::Add(exact, dither_at(dither, hn::Add(lanes, hn::Set(du, position))));
+      const auto exact = hn::Mul(hn::Abs(hn::LoadU(d, group + lane)), hn::Load(d, factor + lane));
+      const auto dithered = hn::Add(exact, dither_at(dither, positions));
+      positions = hn::Add(positions, hn::Set(du, static_cast<Word>(hn::Lanes(du))));
       // Not Min, whose answer for NaN depends on the instruction set.
-      hn::Store(hn::ConvertTo(di, hn::IfThenElse(hn::Lt(level, top), level, top)), di,
-                &levels[lane]);
+      auto level = hn::ConvertTo(di, hn::IfThenElse(hn::Lt(dithered, top), dithered, top));
+      if (planes > 9) {
+        hn::StoreU(hn::DemoteTo(narrow, hn::ShiftRight<8>(level)), narrow, &bytes[1][first + lane]);
+        level = hn::And(level, hn::Set(di, 0xFF));
+      }
+      hn::StoreU(hn::DemoteTo(narrow, level), narrow, &bytes[0][first + lane]);
     }
-    Word* const out = words + first / word_bits * planes;
-    out[0] = negatives(group);
-    for (Word plane = 1; plane < planes; ++plane) {
-      const auto bit = hn::Set(di, 1 << (plane - 1));
-      out[plane] = ballot(di, [&](std::size_t lane) HWY_ATTR {
-        return hn::TestBit(hn::Load(di, &levels[lane]), bit);
-      });
+  });
+
+  const hn::CappedTag<std::uint8_t, word_bits> wide;
+  for (Word bit = 0; bit + 1 < planes; ++bit) {
+    const auto wanted = hn::Set(wide, static_cast<std::uint8_t>(1 << bit % 8));
+    for (std::size_t first = 0; first < values.size(); first += word_bits) {
+      words[first / word_bits * planes + 1 + bit] =
+          ballot<Word>(wide, [&](std::size_t lane) HWY_ATTR {
+            return hn::TestBit(hn::Load(wide, &bytes[bit / 8][first + lane]), wanted);
+          });
+    }
+  }
+}
+
+/// With `AllAtOnce`, a lane collects its level for each vector of the group, in fields as wide as a
+/// vector has lanes. That reads each plane once, but the levels must fit those fields.
+template <bool AllAtOnce>
+void add_levels_by(const Word* words, Word planes, const TileScales& units, float scale,
+                   std::span<float> target) {
+  const Floats d;
+  const Words du;
+  const Word field = AllAtOnce ? (Word{1} << hn::Lanes(d)) - 1 : ~Word{0};
+  const auto lowest_bits = hn::Set(du, ~Word{0} / field);
+  for_each_group(target, [&](std::size_t first, float* group) HWY_ATTR {
+    const Word* const in = words + first / word_bits * planes;
+    const float* const unit = units.group(first);
+    const auto signs = staggered(in[0]);
+    auto levels = hn::Zero(du);
+    for (std::size_t lane = 0; lane < word_bits; lane += hn::Lanes(d)) {
+      if (AllAtOnce && lane > 0) {
+        levels = hn::ShiftRightSame(levels, static_cast<int>(hn::Lanes(d)));
+      } else {
+        levels = hn::Zero(du);
+        for (Word plane = planes - 1; plane > 0; --plane) {
+          levels =
+              hn::Or(hn::Add(levels, levels), hn::And(staggered(in[plane] >> lane), lowest_bits));
+        }
+      }
+      const auto level = hn::BitCast(Integers(), hn::And(levels, hn::Set(du, field)));
+      add_with_signs(hn::Mul(hn::ConvertTo(d, level), hn::Load(d, unit + lane)), signs, lane, scale,
+                     group);
     }
   });
 }
 
 void add_levels(const Word* words, Word planes, const TileScales& units, float scale,
                 std::span<float> target) {
-  const Floats d;
-  for_each_group(target, [&](std::size_t first, float* group) HWY_ATTR {
-    const Word* const in = words + first / word_bits * planes;
-    const float* const unit = units.group(first);
-    for (std::size_t lane = 0; lane < word_bits; lane += hn::Lanes(d)) {
-      auto level = hn::Zero(Words());
-      for (Word plane = planes - 1; plane > 0; --plane) {
-        level = hn::Or(hn::Add(level, level), where_set(in[plane], lane, 1));
-      }
-      const auto magnitudes =
-          hn::Mul(hn::ConvertTo(d, hn::BitCast(Integers(), level)), hn::Load(d, unit + lane));
-      add_with_signs(magnitudes, in[0], lane, scale, group);
-    }
-  });
+  if (planes - 1 <= hn::Lanes(Floats()))
+    return add_levels_by<true>(words, planes, units, scale, target);
+  add_levels_by<false>(words, planes, units, scale, target);
 }
 
 }  // namespace

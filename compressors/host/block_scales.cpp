@@ -6,7 +6,7 @@ namespace {
 /// Calls `body(block, offset, length)` for each piece of a tile that lies in one block.
 template <class Body>
 void for_each_piece(std::size_t block_size, std::size_t first, std::size_t count, Body body) {
-  std::size_t block = first / block_size;
+  std::size_t block = first < block_size ? 0 : first / block_size;  // usually there is only one
   for (std::size_t offset = 0; offset < count; ++block) {
     const std::size_t end = std::min(count, (block + 1) * block_size - first);
     body(block, offset, end - offset);

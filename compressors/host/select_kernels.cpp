@@ -18,18 +18,23 @@ HWY_INLINE auto is_above(D d, const float* values, std::int32_t floor) {
 
 std::size_t find_above(std::span<const float> values, std::int32_t floor, std::uint32_t first,
                        std::uint32_t* indices) {
-  const Floats d;
-  const hn::RebindToUnsigned<Floats> du;
-  const std::size_t lanes = hn::Lanes(d);
-  auto positions = hn::Iota(du, first);
+  constexpr std::size_t run = 64;
   std::size_t found = 0;
   std::size_t i = 0;
-  // No branch: at the usual densities it would be mispredicted every few vectors.
-  for (; i + lanes <= values.size(); i += lanes) {
-    const auto mask = hn::RebindMask(du, is_above(d, &values[i], floor));
-    hn::StoreU(hn::Compress(positions, mask), du, indices + found);
-    found += hn::CountTrue(du, mask);
-    positions = hn::Add(positions, hn::Set(du, static_cast<std::uint32_t>(lanes)));
+  for (; i + run <= values.size(); i += run) {
+    auto bits = ballot<std::uint64_t>(hn::RebindToSigned<Floats>(), [&](std::size_t lane) HWY_ATTR {
+      return is_above(Floats(), &values[i + lane], floor);
+    });
+    const std::size_t end = found + hwy::PopCount(bits);
+    // In batches, wanted or not: a branch for each would be mispredicted in most runs.
+    do {
+      for (std::size_t k = 0; k < find_slack; ++k, bits &= bits - 1) {
+        const std::uint64_t never_zero = bits | std::uint64_t{1} << (run - 1);
+        indices[found++] =
+            static_cast<std::uint32_t>(first + i + hwy::Num0BitsBelowLS1Bit_Nonzero64(never_zero));
+      }
+    } while (found < end);
+    found = end;
   }
   const hn::CappedTag<float, 1> one;
   for (; i < values.size(); ++i) {

@@ -8,7 +8,7 @@
 namespace gossip::simd {
 
 /// How far past its result `find_above` may write.
-constexpr std::size_t find_slack = 16;
+constexpr std::size_t find_slack = 3;
 
 /// Writes `first + i` for each value i whose key is above `floor`, and returns their number.
 std::size_t find_above(std::span<const float> values, std::int32_t floor, std::uint32_t first,

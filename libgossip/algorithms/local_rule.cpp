@@ -7,18 +7,17 @@ namespace {
 
 class SgdRule final : public LocalRule {
  public:
-  SgdRule(Tensors& tensors, Vector m, double momentum, bool nesterov)
-      : tensors_(tensors), m_(m), momentum_(static_cast<float>(momentum)), nesterov_(nesterov) {}
+  SgdRule(Tensors& tensors, Vector m, bool nesterov)
+      : tensors_(tensors), m_(m), nesterov_(nesterov) {}
 
   void descend(Pass& pass, Vector target, Gradients& gradients, double rate) override {
     pass.add(stages::Sgd{tensors_.values(), gradients.vector(), m_, tensors_.rates(),
-                         static_cast<float>(rate), momentum_, nesterov_, target});
+                         static_cast<float>(rate), nesterov_, target});
   }
 
  private:
   Tensors& tensors_;
   Vector m_;
-  float momentum_;
   bool nesterov_;
 };
 
@@ -27,7 +26,7 @@ class SgdRule final : public LocalRule {
 class QuasiGlobalRule final : public LocalRule {
  public:
   QuasiGlobalRule(Tensors& tensors, const State& state, double beta, Vector before)
-      : plain_(tensors, {}, 0, false),
+      : plain_(tensors, {}, false),
         z_(tensors.values()),
         m_(state.vector("momentum")),
         before_(before),
@@ -162,9 +161,8 @@ std::unique_ptr<LocalRule> make_local_rule(const Plan& plan, Backend& backend, T
     return std::make_unique<QuasiGlobalRule>(tensors, state, options.momentum,
                                              state.vector("before"));
   }
-  return std::make_unique<SgdRule>(tensors,
-                                   options.momentum > 0 ? state.vector("momentum") : Vector(),
-                                   options.momentum, options.nesterov);
+  return std::make_unique<SgdRule>(
+      tensors, options.momentum > 0 ? state.vector("momentum") : Vector(), options.nesterov);
 }
 
 }  // namespace gossip

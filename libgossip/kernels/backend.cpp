@@ -13,7 +13,7 @@ void Backend::fit(Message& message, Codec& codec, const Origin& origin) {
 }
 
 std::unique_ptr<Backend> make_backend(Layout layout, const BackendRequest& request) {
-  if (!request.device.is_cuda()) return make_cpu_backend(std::move(layout));
+  if (!request.device.is_cuda()) return make_cpu_backend(std::move(layout), request.threads);
   const CudaDevices found = find_cuda_devices();
   if (request.device.index < 0 || request.device.index >= found.count) {
     throw InputError(fmt::format(

@@ -73,10 +73,11 @@ struct BackendRequest {
   Stream stream = nullptr;
   /// The transport is to be given device memory as it is.
   bool direct_transfers = false;
+  int threads = 1;
 };
 
 std::unique_ptr<Backend> make_backend(Layout layout, const BackendRequest& request);
-std::unique_ptr<Backend> make_cpu_backend(Layout layout);
+std::unique_ptr<Backend> make_cpu_backend(Layout layout, int threads = 1);
 std::unique_ptr<Backend> make_cuda_backend(Layout layout, const BackendRequest& request);
 
 inline Vector flat(const Buffer& buffer) { return {.flat = buffer.as<float>().data()}; }

@@ -1,20 +1,85 @@
 // A pass is fused by running all its stages on one tile before moving to the next. Each operand
 // then comes from memory once, and the stages after the first find it in the nearest cache.
 #include "compressors/host/half_kernels.hpp"
+#include "core/team.hpp"
 #include "libgossip/kernels/backend.hpp"
 #include "libgossip/kernels/cpu_stages.hpp"
+#include "libgossip/kernels/division.hpp"
+
+#include <fmt/core.h>
+
+#include <numeric>
 
 namespace gossip {
 namespace cpu {
 namespace {
 
+/// What one thread works with.
+class alignas(64) Lane {
+ public:
+  /// Returns how finely the pass can be divided.
+  Grain prepare(const Pass& pass, std::size_t thread) {
+    runners_.clear();
+    for (const Stage& stage : pass.stages()) runners_.push_back(runner_for(stage, thread));
+    Grain grain = Grain::tiles;
+    each_runner([&](auto& runner) {
+      if constexpr (requires { runner.message; }) {
+        codec_of(*runner.message).return_coders(thread);
+        grain = std::max(grain, codec_of(*runner.message).grain());
+      }
+    });
+    return grain;
+  }
+
+  void run(const Layout& layout, std::span<const Piece> pieces) {
+    for (const Piece& piece : pieces) {
+      const Tensor tensor = tensor_at(layout, piece.tensor);
+      each_runner([&](auto& runner) { runner.begin(tensor, scratch_); });
+      for_each_tile(piece.size, [&](std::size_t first, std::size_t count) {
+        each_runner([&](auto& runner) { runner.run(piece.first + first, count); });
+      });
+      if (piece.first + piece.size < tensor.size) continue;
+      each_runner([&](auto& runner) { runner.end(tensor); });
+    }
+  }
+
+  /// One for each tile.
+  [[nodiscard]] const std::vector<double>& squares() const { return squares_; }
+  void sum_squares(const Layout& layout, std::span<const Piece> pieces, const Sum& sum) {
+    squares_.clear();
+    TensorSum values;
+    for (const Piece& piece : pieces) {
+      values.bind(sum, tensor_at(layout, piece.tensor), scratch_);
+      for_each_tile(piece.size, [&](std::size_t first, std::size_t count) {
+        squares_.push_back(
+            simd::sum_of(simd::Norm::squares, values.tile(piece.first + first, count)));
+      });
+    }
+  }
+
+ private:
+  static Tensor tensor_at(const Layout& layout, std::size_t index) {
+    return {index, layout.offset(index), layout.size(index)};
+  }
+  template <class Action>
+  void each_runner(const Action& action) {
+    for (Runner& runner : runners_) std::visit(action, runner);
+  }
+
+  Scratch scratch_{};
+  std::vector<Runner> runners_;
+  std::vector<double> squares_;
+};
+
 class CpuBackend final : public Backend {
  public:
-  using Backend::Backend;
+  CpuBackend(Layout tensors, int threads)
+      : Backend(std::move(tensors)), lanes_(useful_threads(layout(), threads)) {}
 
   [[nodiscard]] Device device() const override { return Device::cpu(); }
   [[nodiscard]] std::string description() const override {
-    return "cpu (" + simd::instruction_set() + ")";
+    return fmt::format("cpu ({}{})", simd::instruction_set(),
+                       lanes_.size() > 1 ? fmt::format(", {} threads", lanes_.size()) : "");
   }
   [[nodiscard]] std::size_t memory_share(int local_workers) const override {
     return host_memory() / local_workers;
@@ -29,38 +94,30 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Codec> make_codec(std::shared_ptr<const Compressor> compressor) override {
-    return std::make_unique<CpuCodec>(std::move(compressor), layout());
+    return std::make_unique<CpuCodec>(std::move(compressor), layout(), lanes_.size());
   }
 
   void run(Pass& pass) override {
     if (pass.stages().empty()) return;
-    runners_.clear();
-    for (const Stage& stage : pass.stages()) {
-      runners_.push_back(std::visit([](const auto& s) { return runner_for(s); }, stage));
-    }
-    each_runner([](auto& runner) {
-      if constexpr (requires { runner.message; }) codec_of(*runner.message).return_coders();
-    });
-    for (std::size_t index = 0; index < layout().tensors(); ++index) {
-      const Tensor tensor = tensor_at(index);
-      each_runner([&](auto& runner) { runner.begin(tensor, scratch_); });
-      for_each_tile(tensor.size, [&](std::size_t first, std::size_t count) {
-        each_runner([&](auto& runner) { runner.run(first, count); });
-      });
-      each_runner([&](auto& runner) { runner.end(tensor); });
+    Grain grain = Grain::tiles;
+    for (std::size_t thread = 0; thread < lanes_.size(); ++thread)
+      grain = lanes_[thread].prepare(pass, thread);
+    if (grain == Grain::whole) {
+      lanes_.front().run(layout(), undivided_.front());
+    } else {
+      const Division& division = grain == Grain::tiles ? by_tiles_ : by_tensors_;
+      team_.run([&](std::size_t thread) { lanes_[thread].run(layout(), division[thread]); });
     }
     pass.clear();
   }
 
+  // Tile by tile and in order, so that the number of threads changes no bit.
   double squared_norm(const Sum& sum) override {
+    team_.run(
+        [&](std::size_t thread) { lanes_[thread].sum_squares(layout(), by_tiles_[thread], sum); });
     double total = 0;
-    TensorSum values;
-    for (std::size_t index = 0; index < layout().tensors(); ++index) {
-      values.bind(sum, tensor_at(index), scratch_);
-      for_each_tile(layout().size(index), [&](std::size_t first, std::size_t count) {
-        total += simd::sum_of(simd::Norm::squares, values.tile(first, count));
-      });
-    }
+    for (const Lane& lane : lanes_)
+      total = std::accumulate(lane.squares().begin(), lane.squares().end(), total);
     return total;
   }
 
@@ -84,25 +141,20 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  [[nodiscard]] Tensor tensor_at(std::size_t index) const {
-    return {index, layout().offset(index), layout().size(index)};
-  }
-
-  template <class Action>
-  void each_runner(const Action& action) {
-    for (Runner& runner : runners_) std::visit(action, runner);
-  }
-
-  alignas(64) Scratch scratch_{};
-  std::vector<Runner> runners_;
+  std::vector<Lane> lanes_;
+  Division undivided_ = divide_tiles(layout(), 1);
+  // A tensor stays with its thread, whose encoder remembers its threshold.
+  Division by_tensors_ = divide_tensors(layout(), lanes_.size());
+  Division by_tiles_ = divide_tiles(layout(), lanes_.size());
+  Team team_{lanes_.size()};
   Pass clipping_;
 };
 
 }  // namespace
 }  // namespace cpu
 
-std::unique_ptr<Backend> make_cpu_backend(Layout layout) {
-  return std::make_unique<cpu::CpuBackend>(std::move(layout));
+std::unique_ptr<Backend> make_cpu_backend(Layout layout, int threads) {
+  return std::make_unique<cpu::CpuBackend>(std::move(layout), threads);
 }
 
 }  // namespace gossip

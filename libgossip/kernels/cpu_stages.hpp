@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/vector_kernels.hpp"
+#include "libgossip/kernels/cpu_codec.hpp"
 #include "libgossip/kernels/descent_kernels.hpp"
 
 #include <array>
@@ -8,36 +9,16 @@
 // The stages of a pass, each on one tile at a time.
 namespace gossip::cpu {
 
-class CpuCodec final : public Codec {
- public:
-  using Codec::Codec;
-
-  /// The stages of one pass run side by side, so each needs a coder of its own.
-  TileEncoder& next_encoder() {
-    if (encoders_used_ == encoders_.size()) encoders_.push_back(compressor().tile_encoder());
-    return *encoders_[encoders_used_++];
-  }
-  TileDecoder& next_decoder() {
-    if (decoders_used_ == decoders_.size()) decoders_.push_back(compressor().tile_decoder());
-    return *decoders_[decoders_used_++];
-  }
-  void return_coders() { encoders_used_ = decoders_used_ = 0; }
-
- private:
-  std::vector<std::unique_ptr<TileEncoder>> encoders_;
-  std::vector<std::unique_ptr<TileDecoder>> decoders_;
-  std::size_t encoders_used_ = 0;
-  std::size_t decoders_used_ = 0;
-};
-
-inline CpuCodec& codec_of(const Message& message) { return static_cast<CpuCodec&>(*message.codec); }
-
 struct Tensor {
   std::size_t index;
   std::size_t offset;
   std::size_t size;
 
   [[nodiscard]] float* in(Vector vector) const { return vector.at(index, offset); }
+  /// Of its part, given the end of the last one that this thread saw.
+  [[nodiscard]] std::size_t start_in(const Message& message, std::size_t last_end) const {
+    return message.codec->fixed_size() ? message.codec->part_offsets()[index] : last_end;
+  }
   [[nodiscard]] Origin origin_in(const Message& message) const {
     Origin origin = message.origin;
     origin.tensor = index;
@@ -109,8 +90,8 @@ struct SgdRunner {
     z = tensor.in(stage->z);
     g = tensor.in(stage->g);
     m = tensor.in(stage->m);
-    const auto [weight_decay, lr_factor] = stage->tensor_rates[tensor.index];
-    rates = {stage->rate * lr_factor, weight_decay, stage->momentum, stage->nesterov};
+    const TensorRates own = stage->tensor_rates[tensor.index];
+    rates = {stage->rate * own.lr_factor, own.weight_decay, own.momentum, stage->nesterov};
   }
   void run(std::size_t first, std::size_t count) const {
     if (g == nullptr) return;
@@ -127,8 +108,8 @@ struct AdamRunner {
 
   void begin(const Tensor& next, Scratch& /*scratch*/) {
     tensor = next;
-    const auto [weight_decay, lr_factor] = stage->tensor_rates[tensor.index];
-    rates = {stage->rate * lr_factor, weight_decay, stage->decays,
+    const TensorRates own = stage->tensor_rates[tensor.index];
+    rates = {stage->rate * own.lr_factor, own.weight_decay, stage->decays,
              stage->corrections[tensor.index]};
   }
   void run(std::size_t first, std::size_t count) const {
@@ -142,12 +123,14 @@ struct AdamRunner {
 
 struct EncodeRunner {
   const stages::Encode* stage;
+  std::size_t thread;
   Message* message = stage->message;
-  TileEncoder* encoder = &codec_of(*message).next_encoder();
+  TileEncoder* encoder = &codec_of(*message).next_encoder(thread);
   std::size_t offset = message->codec->first_offset();
   TensorSum sum{};
 
   void begin(const Tensor& tensor, Scratch& scratch) {
+    offset = tensor.start_in(*message, offset);
     if (tensor.size == 0) return;
     sum.bind(stage->sum, tensor, scratch);
     encoder->begin(tensor.size, message->codec->room(message->bytes.as(), tensor.index, offset),
@@ -159,20 +142,22 @@ struct EncodeRunner {
   void end(const Tensor& tensor) {
     const std::size_t length = tensor.size == 0 ? 0 : encoder->finish(sum);
     message->codec->close_part(message->bytes.as(), tensor.index, length, offset);
-    message->size = offset;
+    if (tensor.index + 1 == message->codec->tensors()) message->size = offset;
   }
 };
 
 struct DecodeRunner {
   const stages::DecodeAdd* stage;
+  std::size_t thread;
   const Message* message = stage->message;
-  TileDecoder* decoder = &codec_of(*message).next_decoder();
+  TileDecoder* decoder = &codec_of(*message).next_decoder(thread);
   std::size_t size = message->size;  // taken now, as a later stage may encode the message anew
   std::size_t offset = message->codec->first_offset();
   float* target = nullptr;
 
   void begin(const Tensor& tensor, Scratch& /*scratch*/) {
     if (tensor.size == 0) return;
+    offset = tensor.start_in(*message, offset);
     target = tensor.in(stage->target);
     const auto bytes = message->bytes.as().first(size);
     decoder->begin(tensor.size, message->codec->next_part(bytes, tensor.index, offset),
@@ -186,10 +171,12 @@ struct DecodeRunner {
 
 using Runner = std::variant<AssignRunner, SgdRunner, AdamRunner, EncodeRunner, DecodeRunner>;
 
-inline Runner runner_for(const stages::Assign& stage) { return AssignRunner{&stage}; }
-inline Runner runner_for(const stages::Sgd& stage) { return SgdRunner{&stage}; }
-inline Runner runner_for(const stages::Adam& stage) { return AdamRunner{&stage}; }
-inline Runner runner_for(const stages::Encode& stage) { return EncodeRunner{&stage}; }
-inline Runner runner_for(const stages::DecodeAdd& stage) { return DecodeRunner{&stage}; }
+inline Runner runner_for(const Stage& stage, std::size_t thread) {
+  if (const auto* assign = std::get_if<stages::Assign>(&stage)) return AssignRunner{assign};
+  if (const auto* sgd = std::get_if<stages::Sgd>(&stage)) return SgdRunner{sgd};
+  if (const auto* adam = std::get_if<stages::Adam>(&stage)) return AdamRunner{adam};
+  if (const auto* encode = std::get_if<stages::Encode>(&stage)) return EncodeRunner{encode, thread};
+  return DecodeRunner{&std::get<stages::DecodeAdd>(stage), thread};
+}
 
 }  // namespace gossip::cpu

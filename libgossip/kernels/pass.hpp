@@ -14,6 +14,7 @@ namespace gossip {
 struct TensorRates {
   float weight_decay = 0;
   float lr_factor = 1;
+  float momentum = 0;
 
   friend bool operator==(const TensorRates&, const TensorRates&) = default;
 };
@@ -58,7 +59,6 @@ struct Sgd {
   Vector m;  // absent without momentum
   const TensorRates* tensor_rates = nullptr;
   float rate = 0;
-  float momentum = 0;
   bool nesterov = false;
   Vector target = z;
 };

@@ -138,11 +138,11 @@ TEST_CASE("the device's SGD matches its scalar twin, with each tensor's own rate
       expected_z.insert(expected_z.end(), own_z.begin(), own_z.end());
       expected_m.insert(expected_m.end(), own_m.begin(), own_m.end());
     }
-    Tensors tensors(gpu.backend(), parameters, 0);
+    Tensors tensors(gpu.backend(), parameters, {.momentum = momentum});
     Pass pass;
     pass.add(stages::Sgd{tensors.values(), tensors.gradients().vector(),
                          momentum > 0 ? flat(buffers[2]) : Vector(), tensors.rates(), 0.1F,
-                         momentum, nesterov});
+                         nesterov});
     gpu.backend().run(pass);
     CHECK(same_bits(fetch(buffers[0]), expected_z));
     CHECK(same_bits(fetch(buffers[2]), expected_m));

@@ -55,6 +55,37 @@ TEST_CASE("a message of varying length counts its real bytes") {
   });
 }
 
+TEST_CASE("threads change no bit") {
+  // Large enough for three threads, with one tensor that a dense pass has to cut.
+  const Problem problem = Problem::random({7, 0, 300'001, 513, 100'000, 0}, 2);
+  for (const SpecOr<Compressor>& compressor :
+       std::vector<SpecOr<Compressor>>{"none", "fp16", "topk:0.01", "randk:0.01", "sign", "qsgd:4",
+                                       std::make_shared<AboveMean>()}) {
+    INFO(compressor.text());
+    Options options{.compressor = compressor, .consensus_stepsize = 0.1, .clip_norm = 1};
+    const Trajectory alone = run_simulated(problem, options, 3);
+    options.threads = 3;
+    CHECK((run_simulated(problem, options, 3) == alone));
+  }
+}
+
+TEST_CASE("a tensor's rates and momentum can be changed between steps") {
+  simulate(1, [](const Communicator& world) {
+    Floats z{1};
+    const Floats g{1};
+    Optimizer optimizer(world, {{"z", z, g}}, {.lr = 1, .momentum = 0.9});
+    optimizer.momentum().as<float>()[0] = 4;
+    optimizer.set_rates(0, {.lr_factor = 0.5, .weight_decay = 2, .momentum = 0.25});
+    optimizer.step();
+    CHECK(z[0] == 1 - 0.5 * (0.25 * 4 + 1 + 2));
+    CHECK_THROWS_AS(optimizer.set_rates(1, {}), InputError);
+
+    Optimizer plain(world, {{"z", z, g}}, {.momentum = 0});
+    CHECK(plain.momentum().size() == 0);
+    CHECK_THROWS_AS(plain.set_rates(0, {.momentum = 0.5}), InputError);
+  });
+}
+
 TEST_CASE("construction copies rank 0's parameters unless told not to") {
   for (const bool broadcast : {true, false}) {
     simulate(3, [&](const Communicator& world) {

@@ -35,7 +35,7 @@ class TileSource {
 };
 
 /// Encodes a tensor from its tiles, while the optimizer's pass still has them in cache. Tiles come
-/// in order. `message` is aligned to 4 bytes. One encoder serves one thread.
+/// in order. `message` is aligned to 4 bytes. One thread at a time uses an encoder.
 class TileEncoder {
  public:
   virtual ~TileEncoder() = default;

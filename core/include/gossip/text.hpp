@@ -14,6 +14,9 @@ std::optional<std::int64_t> parse_integer(std::string_view text);
 
 std::string_view trim(std::string_view text);
 
+/// Of ASCII letters.
+std::string lower_case(std::string_view text);
+
 /// The trimmed pieces between separators, empty ones included.
 std::vector<std::string> split(std::string_view text, char separator);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gossip/buffer.hpp>
 #include <gossip/gossiper.hpp>
 
 #include <cstddef>
@@ -30,6 +31,13 @@ class Optimizer : public Gossiper {
 
   /// Rebinds the gradient of the parameter at `index`; an empty view clears it.
   void set_gradient(std::size_t index, ConstView gradient);
+  /// Changes them from the next step on; a checkpoint does not keep them. The momentum cannot
+  /// change if that of the options is 0, or quasi-global.
+  void set_rates(std::size_t index, const Rates& rates);
+
+  /// The momentum of `sgd`, one tensor after the other, to read or edit between steps. It is empty
+  /// if there is none, or a group shares it. `load` replaces it.
+  [[nodiscard]] Buffer momentum() const;
 };
 
 }  // namespace gossip

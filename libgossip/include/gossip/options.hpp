@@ -35,6 +35,8 @@ class SpecOr {
   std::shared_ptr<const T> object_;
 };
 
+constexpr int max_threads = 1024;
+
 /// All workers must give the same options.
 struct Options {
   /// "auto" is `sgp`; or `choco` if the compressor needs it, or `dpsgd` if `quasi_global` does.
@@ -77,6 +79,10 @@ struct Options {
   std::uint64_t seed = 1;
   /// Copy rank 0's parameters to all workers at construction.
   bool broadcast_parameters = true;
+
+  /// For tensors on the CPU: the most threads that share a pass, the caller's included. No result
+  /// depends on it, and it may differ between workers.
+  int threads = 1;
 
   /// For tensors on a GPU: all work on them is ordered on this stream, which must outlive the
   /// optimizer. This and the next may differ between workers.

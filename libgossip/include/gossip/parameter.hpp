@@ -23,4 +23,11 @@ struct Parameter {
   double lr_factor = 1;
 };
 
+/// How one tensor takes its local step.
+struct Rates {
+  double lr_factor = 1;
+  double weight_decay = 0;
+  double momentum = 0;
+};
+
 }  // namespace gossip

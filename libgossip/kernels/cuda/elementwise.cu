@@ -43,8 +43,8 @@ __device__ void run(const stages::Sgd& stage, const Tile& tile) {
     for (std::uint32_t k = 0; k < quad_size; ++k) {
       float direction = gradient.at[k] + rates.weight_decay * value.at[k];
       if (m != nullptr) {
-        velocity.at[k] = flushed(stage.momentum * velocity.at[k] + direction);
-        direction = stage.nesterov ? direction + stage.momentum * velocity.at[k] : velocity.at[k];
+        velocity.at[k] = flushed(rates.momentum * velocity.at[k] + direction);
+        direction = stage.nesterov ? direction + rates.momentum * velocity.at[k] : velocity.at[k];
       }
       moved.at[k] -= rate * direction;
     }
