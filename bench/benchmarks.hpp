@@ -1,7 +1,8 @@
 #pragma once
 
-#include <gossip/communicator.hpp>
-#include <gossip/options.hpp>
+#include "bench/table.hpp"
+
+#include <gossip/gossip.hpp>
 
 #include <string>
 #include <vector>
@@ -10,29 +11,31 @@ namespace gossip::bench {
 
 struct Request {
   std::vector<std::string> models;
-  /// "ALGORITHM" or "ALGORITHM/COMPRESSOR"; none means the usual ones.
+  /// "ALGORITHM" or "ALGORITHM/COMPRESSOR".
   std::vector<std::string> methods;
+  std::string gradients = "heavy-tailed";
   int steps = 0;  // 0 leaves it to the benchmark
-  bool json = false;
+  int threads = 1;
   std::string device = "auto";
 
   [[nodiscard]] Device device_of(const Communicator& world) const {
     return choose_device(device, world.local_rank());
   }
+  [[nodiscard]] int steps_or(int usual) const { return steps > 0 ? steps : usual; }
+
+  [[nodiscard]] Options options_for(const std::string& method, bool overlap = true) const {
+    const std::size_t slash = method.find('/');
+    Options options;
+    options.algorithm = method.substr(0, slash);
+    if (slash != std::string::npos) options.compressor = method.substr(slash + 1);
+    options.overlap = overlap;
+    options.weight_decay = 1e-4;
+    options.threads = threads;
+    return options;
+  }
 };
 
-inline Options options_for(const std::string& method, bool overlap) {
-  const std::size_t slash = method.find('/');
-  Options options;
-  options.algorithm = method.substr(0, slash);
-  if (slash != std::string::npos) options.compressor = method.substr(slash + 1);
-  options.overlap = overlap;
-  options.weight_decay = 1e-4;
-  return options;
-}
-
-void step_benchmark(Communicator& world, const Request& request);
-void kernels_benchmark(Communicator& world, const Request& request);
-void overlap_benchmark(Communicator& world, const Request& request);
+using Benchmark = void(Communicator& world, const Request& request, Table& table);
+Benchmark step_benchmark, kernels_benchmark, overlap_benchmark, scaling_benchmark;
 
 }  // namespace gossip::bench

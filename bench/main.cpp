@@ -7,9 +7,11 @@
 namespace {
 
 using namespace gossip;
+using Names = std::vector<std::string>;
 
 struct Invocation {
-  void (*run)(Communicator&, const bench::Request&) = nullptr;
+  bench::Benchmark* run = nullptr;
+  bool json = false;
   bench::Request request;
   std::optional<std::int64_t> workers;
   std::string help;
@@ -20,8 +22,8 @@ Invocation parse(int argc, char** argv) {
   bench::Request& request = invocation.request;
   CLI::App parser("Benchmarks of libgossip. Run them under mpirun.", "gossip-bench");
   parser.require_subcommand(1);
-  const auto add = [&](const char* name, const char* summary, auto* run,
-                       const std::vector<std::string>& usual_models) {
+  const auto add = [&](const char* name, const char* summary, auto* run, const Names& usual_models,
+                       const Names& usual_methods) {
     CLI::App* command = parser.add_subcommand(name, summary);
     command->add_option("--model", request.models, "resnet20, resnet50 or flat:ELEMENTS[:TENSORS]");
     command->add_option("--method", request.methods, "ALGORITHM or ALGORITHM/COMPRESSOR");
@@ -29,17 +31,28 @@ Invocation parse(int argc, char** argv) {
     command->add_option("--workers", invocation.workers, "Workers to simulate, without a launcher")
         ->check(CLI::Range(1, max_workers));
     command->add_option("--device", request.device, "auto, cpu or cuda");
-    command->add_flag("--json", request.json, "Print JSON");
-    command->callback([&invocation, run, usual_models] {
+    command->add_option("--gradients", request.gradients, "Their distribution")
+        ->check(CLI::IsMember({"heavy-tailed", "equal", "jumping"}));
+    command->add_option("--threads", request.threads, "Of a pass on the CPU")
+        ->check(CLI::Range(1, max_threads));
+    command->add_flag("--json", invocation.json, "Print JSON");
+    command->callback([&invocation, run, usual_models, usual_methods] {
       invocation.run = run;
       if (invocation.request.models.empty()) invocation.request.models = usual_models;
+      if (invocation.request.methods.empty()) invocation.request.methods = usual_methods;
     });
   };
   add("step", "One optimizer step, beside the local SGD pass", bench::step_benchmark,
-      {"resnet20", "resnet50"});
-  add("kernels", "Each kernel, beside the speed of a copy", bench::kernels_benchmark, {"resnet50"});
+      {"resnet20", "resnet50"},
+      {"allreduce", "sgp", "sgp/fp16", "choco/none", "choco/topk:0.01", "choco/randk:0.01",
+       "choco/sign", "choco/qsgd:4"});
+  add("kernels", "Each kernel, beside the speed of a copy", bench::kernels_benchmark, {"resnet50"},
+      {});
   add("overlap", "A step with as much compute as transfer, blocking and overlapped",
-      bench::overlap_benchmark, {"resnet20"});
+      bench::overlap_benchmark, {"resnet20"}, {"sgp"});
+  add("scaling", "Time and memory for a parameter, beside those in the first model",
+      bench::scaling_benchmark, {"resnet50", "flat:25557032:10000", "flat:255570320:161"},
+      {"sgp", "choco/topk:0.01", "choco/sign"});
 
   try {
     parser.parse(argc, argv);
@@ -64,10 +77,15 @@ int main(int argc, char** argv) {
       workers = job.count_workers(invocation.workers);
       for (const std::string& model : invocation.request.models) bench::tensor_sizes(model);
       for (const std::string& method : invocation.request.methods) {
-        check_options(bench::options_for(method, true), workers);
+        check_options(invocation.request.options_for(method), workers);
       }
     });
     if (invocation.run == nullptr) return job.print(invocation.help);
-    job.run(workers, [&](Communicator world) { invocation.run(world, invocation.request); });
+    job.run(workers, [&](Communicator world) {
+      using enum bench::Table::Style;
+      bench::Table table(world.rank() > 0 ? silent : invocation.json ? json : text);
+      invocation.run(world, invocation.request, table);
+      table.finish();
+    });
   });
 }

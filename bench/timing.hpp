@@ -53,4 +53,18 @@ class Stopwatch {
   std::vector<double> seconds_;
 };
 
+/// Collective. The two take turns, so that both meet the same load on the machine.
+template <class First, class Second>
+std::pair<Timing, Timing> time_in_turns(Communicator& world, int steps, const First& first,
+                                        const Second& second) {
+  const int turns = std::min(steps, 4);
+  Stopwatch first_watch(world);
+  Stopwatch second_watch(world);
+  for (int turn = 0; turn < turns; ++turn) {
+    first_watch.time(steps / turns, first);
+    second_watch.time(steps / turns, second);
+  }
+  return {first_watch.result(), second_watch.result()};
+}
+
 }  // namespace gossip::bench

@@ -74,19 +74,17 @@ Sizes tensor_sizes(const std::string& model) {
   return catalogue.make(model);
 }
 
-Workload::Workload(const Sizes& sizes, int worker, Device device) {
-  std::vector<float> numbers(std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}));
-  const Random start(0);
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    numbers[i] = static_cast<float>(0.1 * (start.uniform(i) - 0.5));
-  }
-  values_ = copy_to(device, numbers);
-
+Workload::Workload(const Sizes& sizes, int worker, Device device, const std::string& gradients)
+    : equal_(gradients == "equal"),
+      jumps_(gradients == "jumping"),
+      values_(Buffer::on(
+          device, std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}) * sizeof(float))) {
+  reset();
   // Student's t with two degrees of freedom, whose variance is infinite.
-  numbers.resize(numbers.size() + windows * window_stride);
+  std::vector<float> numbers(elements() + windows * window_stride);
   const Random noise = Random(1).fork(worker);
   for (std::size_t i = 0; i < numbers.size(); ++i) {
-    const double u = 0.999999 * (2 * noise.uniform(i) - 1);
+    const double u = equal_ ? 0.5 : 0.999999 * (2 * noise.uniform(i) - 1);
     numbers[i] = static_cast<float>(1e-3 * u * std::sqrt(2 / (1 - u * u)));
   }
   pool_ = copy_to(device, numbers);
@@ -98,6 +96,28 @@ Workload::Workload(const Sizes& sizes, int worker, Device device) {
                            {pool_.as<float>().data() + offset, size, device}});
     offset += size;
   }
+}
+
+void Workload::reset() {
+  std::vector<float> numbers(elements());
+  const Random start(0);
+  for (std::size_t i = 0; !equal_ && i < numbers.size(); ++i) {
+    numbers[i] = static_cast<float>(0.1 * (start.uniform(i) - 0.5));
+  }
+  copy_bytes(values_.data(), numbers.data(), values_.size(), device());
+}
+
+StepResult Workload::step(Optimizer& optimizer) {
+  // Through the rate, since that costs no pass.
+  if (jumps_) optimizer.set_lr(step_ % 8 == 7 ? 30 : 0.03);
+  next_gradient(optimizer);
+  const StepResult result = optimizer.step();
+  wait();
+  return result;
+}
+
+int Workload::usual_steps() const {
+  return static_cast<int>(std::clamp<std::size_t>(800'000'000 / elements(), 8, 2000));
 }
 
 void Workload::wait() const {

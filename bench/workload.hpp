@@ -1,6 +1,5 @@
 #pragma once
 
-#include <gossip/buffer.hpp>
 #include <gossip/optimizer.hpp>
 
 #include <string>
@@ -11,11 +10,21 @@ namespace gossip::bench {
 /// The tensor sizes of "resnet20", "resnet50", or "flat:ELEMENTS[:TENSORS]".
 std::vector<std::size_t> tensor_sizes(const std::string& model);
 
-/// Tensors like a trainer's, with heavy-tailed gradients that differ from step to step and from
-/// worker to worker. A step's gradient is a shifted window on one pool, so changing it is free.
+/// Tensors like a trainer's, with gradients that differ from step to step and from worker to
+/// worker. A step's gradient is a shifted window on one pool, so changing it is free.
 class Workload {
  public:
-  Workload(const std::vector<std::size_t>& sizes, int worker, Device device);
+  /// Besides "heavy-tailed" there are the two that are hardest for `topk`: "equal", where all
+  /// values and gradients are, and "jumping", where every eighth step is a thousand times as long.
+  Workload(const std::vector<std::size_t>& sizes, int worker, Device device,
+           const std::string& gradients = "heavy-tailed");
+
+  /// Back to the starting values.
+  void reset();
+  /// With the next gradient, and it waits for the device.
+  StepResult step(Optimizer& optimizer);
+  /// Enough for a median, in a few seconds.
+  [[nodiscard]] int usual_steps() const;
 
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
   [[nodiscard]] std::size_t elements() const { return values_.size() / sizeof(float); }
@@ -36,6 +45,8 @@ class Workload {
  private:
   std::size_t next_shift();
 
+  bool equal_;
+  bool jumps_;
   Buffer values_;
   Buffer pool_;
   std::vector<Parameter> parameters_;

@@ -1,0 +1,55 @@
+"""The tables of slow links: real ones between network namespaces, and simulated ones."""
+
+from __future__ import annotations
+
+import re
+
+from programs import Table, bench, slow_link, train
+
+
+def link() -> Table:
+    yield ["what", "measured", "against", "ratio"]
+
+    (own,) = bench(slow_link("100mbit"), "overlap")
+    transfer = f"{own['transfer_ms']:.0f} ms each of compute and transfer"
+    for name, key in (("an overlapped", "mean_ms"), ("a blocking", "blocking_ms")):
+        ratio = own[key] / own["transfer_ms"]
+        yield [f"{name} `sgp` step, 100 Mbit/s", f"{own[key]:.0f} ms", transfer, f"{ratio:.2f}"]
+
+    (own,) = bench(slow_link("400mbit"), "step --model flat:10000000 --method allreduce --steps 4")
+    step, bound = own["median_ms"], 1e3 * 8 * 40e6 / 400e6
+    name = "an `allreduce` step of 40 MB, 400 Mbit/s"
+    yield [name, f"{step:.0f} ms", f"the ring's bound, {bound:.0f} ms", f"{step / bound:.2f}"]
+
+    own = train(slow_link("1gbit"), "--steps 200")
+    counted = 8 * sum(map(int, re.findall(r"sent (\d+) bytes", own["stderr"])))
+    yield [
+        "`bits_sent` of 200 dense steps",
+        f"{own['bits_sent'] / 1e6:.0f} Mbit",
+        f"the interfaces' {counted / 1e6:.0f} Mbit",
+        f"{own['bits_sent'] / counted:.3f}",
+    ]
+
+
+def simulator() -> Table:
+    yield ["flags", "real seconds", "simulated seconds"]
+    for flags in (
+        "--steps 40",
+        "--steps 600 --compressor sign --topology ring",
+        "--steps 30 --compute-time 50ms --algorithm allreduce",
+    ):
+        runs = train(slow_link("100mbit"), flags), train((), f"{flags} --workers 2 --link 100mbit")
+        yield [f"`{flags}`", *(f"{own['seconds']:.2f}" for own in runs)]
+
+
+def workers() -> Table:
+    methods = {
+        "allreduce": "--algorithm allreduce --steps 2",
+        "sgp": "--algorithm sgp --steps 20",
+        "choco/sign": "--compressor sign --consensus-stepsize 0.3 --steps 20",
+    }
+    yield ["workers", *(f"`{name}`: simulated ms" for name in methods)]
+    cluster = "--model logistic --link 10mbit:latency=100us --compute-time 20ms"
+    for count in (4, 16, 64, 256, 1024):
+        runs = [train((), f"{cluster} --workers {count} {flags}") for flags in methods.values()]
+        yield [str(count), *(f"{1e3 * own['seconds'] / own['steps']:.1f}" for own in runs)]

@@ -1,0 +1,78 @@
+"""Runs the programs that are measured."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build/bin"
+TORCH_PYTHON = ROOT / ".torch/bin/python"
+
+Record = dict[str, Any]
+Launcher = Sequence[object]
+# The heading, and then the rows.
+Table = Iterator[list[str]]
+
+TWO_RANKS = ("mpirun", "-n", 2)
+UNBOUND = ("mpirun", "--bind-to", "none", "-n")
+
+
+def slow_link(rate: str) -> Launcher:
+    return (ROOT / "scripts/slow-net", 2, rate, "env", "GLOO_SOCKET_IFNAME=eth0")
+
+
+def run(*command: object) -> subprocess.CompletedProcess[str]:
+    words = [str(word) for word in command]
+    print(" ".join(words).replace(f"{ROOT}/", ""), file=sys.stderr)
+    done = subprocess.run(
+        words,
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+        env={**os.environ, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"},
+    )
+    if done.returncode != 0:
+        raise SystemExit(done.stderr)
+    return done
+
+
+def bench(launcher: Launcher, flags: str) -> list[Record]:
+    return list(json.loads(run(*launcher, BIN / "gossip-bench", *flags.split(), "--json").stdout))
+
+
+def _summary_of(*command: object) -> Record:
+    """With the run's standard error under "stderr"."""
+    with tempfile.TemporaryDirectory() as out:
+        stderr = run(*command, "--out", out).stderr
+        return {**json.loads(Path(out, "summary.json").read_text()), "stderr": stderr}
+
+
+def train(launcher: Launcher, flags: str) -> Record:
+    return _summary_of(*launcher, BIN / "gossip", "train", "--eval-every", 0, *flags.split())
+
+
+def _pytorch(launcher: Launcher, script: str, folder: str) -> list[object]:
+    path = ROOT / "bench/pytorch" / script
+    return [*launcher, TORCH_PYTHON, "-B", path, "--rendezvous", Path(folder, "rendezvous")]
+
+
+def train_with_ddp(launcher: Launcher, flags: str) -> Record:
+    with tempfile.TemporaryDirectory() as folder:
+        return _summary_of(*_pytorch(launcher, "ddp.py", folder), *flags.split())
+
+
+def pytorch_steps(launcher: Launcher) -> list[Record]:
+    with tempfile.TemporaryDirectory() as folder:
+        return list(json.loads(run(*_pytorch(launcher, "steps.py", folder)).stdout))
+
+
+def only(records: list[Record], **wanted: object) -> Record:
+    (found,) = (record for record in records if wanted.items() <= record.items())
+    return found

@@ -1,0 +1,13 @@
+#include "bench/plain_loop.hpp"
+
+namespace gossip::bench {
+
+void plain_sgd(float* __restrict z, const float* __restrict g, float* __restrict m,
+               std::size_t size, float rate, float momentum, float weight_decay) {
+  for (std::size_t i = 0; i < size; ++i) {
+    m[i] = momentum * m[i] + g[i] + weight_decay * z[i];
+    z[i] -= rate * m[i];
+  }
+}
+
+}  // namespace gossip::bench

@@ -1,0 +1,68 @@
+"""That the benchmarks run and add up. What they measure is for scripts/benchmark."""
+
+import csv
+import json
+import unittest
+
+from harness import BIN, GOSSIP, ROOT, TORCH_PYTHON, HAS_TORCH, ProgramTest, Run
+
+
+class BenchTest(ProgramTest):
+    def bench(self, *flags):
+        output = self.call(BIN / "gossip-bench", *flags, "--steps", 2, "--json", ranks=2)
+        return json.loads(output.stdout)
+
+    def test_step_compares_each_method_with_local_sgd(self):
+        rows = self.bench("step", "--model", "resnet20", "--threads", 2, "--gradients", "jumping")
+        rows = {(row["method"], row["overlap"]): row for row in rows}
+        self.assertEqual(rows["sgp", True]["bits_per_step"], 64 + 32 * 272_474)
+        row = rows["choco/sign", False]
+        self.assertAlmostEqual(row["ratio"], row["median_ms"] / row["local_sgd_ms"])
+        self.assertTrue(row["p10_ms"] <= row["median_ms"] <= row["p90_ms"])
+
+    def test_kernels_include_the_plain_loop(self):
+        rows = {row["kernel"]: row for row in self.bench("kernels", "--model", "flat:100000")}
+        plain = rows["sgd, plain loop"]
+        self.assertAlmostEqual(plain["gigabytes_per_second"] * plain["median_ms"], 2)
+
+    def test_overlap_is_measured_against_the_transfer(self):
+        (row,) = self.bench("overlap")
+        self.assertAlmostEqual(row["over_transfer"], row["mean_ms"] / row["transfer_ms"])
+
+    def test_scaling_has_a_row_for_each_later_model(self):
+        models = ("flat:100000", "flat:200000:50")
+        (row,) = self.bench("scaling", "--model", *models, "--method", "sgp")
+        self.assertEqual((row["against"], row["model"]), models)
+        self.assertAlmostEqual(row["ns_per_parameter"], 5 * row["median_ms"])
+
+
+@unittest.skipUnless(HAS_TORCH and TORCH_PYTHON.exists(), "there is no .torch/")
+class BaselineTest(ProgramTest):
+    def baseline(self, script, *flags):
+        command = (TORCH_PYTHON, "-B", ROOT / "bench/pytorch" / script, *flags)
+        return self.call(*command, "--rendezvous", self.new_path(), ranks=2).stdout
+
+    def test_a_report_shows_ddp_beside_our_run(self):
+        ddp = Run(self.new_path())
+        self.baseline("ddp.py", "--steps", 100, "--hook", "fp16", "--out", ddp.folder)
+        ours = self.train(
+            "--steps", 100, "--workers", 2, "--algorithm", "allreduce", "--compressor", "fp16"
+        )
+        self.assertAlmostEqual(
+            ddp.summary["test_accuracy"], ours.summary["test_accuracy"], delta=0.02
+        )
+        self.assertAlmostEqual(ddp.summary["bits_sent"] / ours.summary["bits_sent"], 1, places=3)
+        self.call(GOSSIP, "report", self.scratch)
+        rows = csv.DictReader((self.scratch / "report/results.csv").read_text().splitlines())
+        self.assertEqual(
+            {(row["algorithm"], row["status"]) for row in rows},
+            {("pytorch-ddp", "done"), ("allreduce", "done")},
+        )
+
+    def test_every_step_runs(self):
+        rows = json.loads(self.baseline("steps.py", "--model", "resnet20", "--steps", 2))
+        self.assertEqual(len(rows), 8)
+
+    def test_the_compressors_decode_to_what_they_define(self):
+        script = ROOT / "test/python/baseline_codecs.py"
+        self.call(TORCH_PYTHON, "-B", script, env={"PYTHONPATH": str(ROOT / "bench/pytorch")})
