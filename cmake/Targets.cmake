@@ -4,6 +4,7 @@ function(gossip_configure target)
     CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   # Without contraction to FMA, every instruction set rounds alike and so gives the same bits.
   set(flags -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -ffp-contract=off)
+  list(APPEND flags $<$<CONFIG:>:-O3>)  # where a parent project has no build type
   if(GOSSIP_WERROR)
     list(APPEND flags -Werror)
   endif()
@@ -25,6 +26,7 @@ function(gossip_library target)
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${target} PRIVATE fmt::fmt)
+  set_property(GLOBAL APPEND PROPERTY gossip_header_folders ${CMAKE_CURRENT_SOURCE_DIR}/include)
 endfunction()
 
 # A whole library, but for its device code: the real one, or the tests' emulated one.
@@ -33,6 +35,10 @@ function(gossip_assemble_library target)
   gossip_configure(${target})
   target_compile_features(${target} INTERFACE cxx_std_20)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${target} PRIVATE fmt::fmt
-    PUBLIC gossip_core gossip_topologies gossip_mixing gossip_compressors gossip_engine)
+  foreach(part core topologies mixing compressors engine)
+    target_link_libraries(${target} PUBLIC $<BUILD_INTERFACE:gossip_${part}>)
+  endforeach()
+  # Again, since an installed package has no parts.
+  target_link_libraries(${target}
+    PRIVATE fmt::fmt hwy::hwy MPI::MPI_CXX ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()

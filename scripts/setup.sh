@@ -11,7 +11,7 @@ build_packages=(
 )
 # shellcheck disable=SC2034
 test_packages=(
-  doctest-dev libboost-context-dev iproute2 python3-venv slurm-wlm slurm-wlm-basic-plugins munge
+  doctest-dev libboost-context-dev iproute2 python3-venv python3-dev pkgconf git slurm-wlm slurm-wlm-basic-plugins munge
   bible-kjv
 )
 
@@ -21,7 +21,7 @@ die() {
   exit 2
 }
 
-has_header() { c++ -std=c++20 -E -x c++ - <<<"#include <$1>" &>/dev/null; }
+has_header() { "${CXX:-c++}" -std=c++20 -E -x c++ - <<<"#include <$1>" &>/dev/null; }
 
 # Whether what a Debian package provides is there, on a system without dpkg.
 is_provided() {
@@ -46,6 +46,8 @@ is_provided() {
     libboost-context-dev) has_header boost/context/fiber.hpp ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] ;;
     python3-venv) python3 -c 'import venv, ensurepip' ;;
+    python3-dev) python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' ;;
+    pkgconf) command -v pkg-config ;;
     iproute2) command -v tc || [[ -x /usr/sbin/tc ]] ;;
     slurm-wlm | slurm-wlm-basic-plugins) command -v sbatch ;;
     ccache) true ;;
@@ -71,7 +73,7 @@ require() {
   say "Installing with apt-get: ${missing[*]}"
   if ((EUID != 0)); then
     { command -v sudo >/dev/null && sudo true; } ||
-      die "that needs root; ask an administrator to run: apt-get install ${missing[*]}"
+      die "that needs root; use scripts/quickstart --no-root, or have this run: apt-get install ${missing[*]}"
     as_root=(sudo)
   fi
   "${as_root[@]}" apt-get update -qq
@@ -89,14 +91,43 @@ require_python_tools() {
   cp test/requirements.txt .venv/
 }
 
-# install_torch PACKAGE...: from conda-forge into .torch/, where CMake looks for it.
-install_torch() {
-  local package action=install lacks=false
-  for package; do compgen -G ".torch/conda-meta/${package%%=*}-[0-9]*" >/dev/null || lacks=true; done
+# Debian's build_packages by their names at conda-forge, without the compilers and MPI.
+conda_packages=(
+  cmake ninja eigen=3.4 openblas cli11 fmt libhwy nlohmann_json tomlplusplus zlib libpng libjpeg-turbo
+)
+
+# from_conda_forge FOLDER PACKAGE...
+from_conda_forge() {
+  local folder=$1 package tool action=install lacks=false
+  shift
+  for package; do compgen -G "$folder/conda-meta/${package%%=*}-[0-9]*" >/dev/null || lacks=true; done
   $lacks || return 0
-  say "Installing $* into .torch/"
-  [[ -d .torch ]] || action=create
-  micromamba "$action" --yes --quiet --prefix "$PWD/.torch" --override-channels --channel conda-forge "$@"
+  tool=$(type -P micromamba || type -P mamba || type -P conda) ||
+    die "$folder/ is filled from conda-forge; put micromamba, mamba or conda on the PATH, then run this again"
+  say "Installing $* into $folder/"
+  [[ -d $folder/conda-meta ]] || action=create
+  "$tool" "$action" --yes --quiet --prefix "$PWD/$folder" --override-channels --channel conda-forge "$@"
+}
+
+# Into .torch/, where CMake looks for it.
+install_torch() { from_conda_forge .torch pytorch-cpu=2.13 "$@"; }
+
+# Takes the libraries from conda-forge, but the compilers and MPI from the PATH, since only a
+# cluster's own MPI knows its network. Adds what CMake must know to `configuration`.
+require_without_root() {
+  local program deps=$PWD/.deps
+  for program in "${CXX:-c++}" mpicxx mpirun; do
+    command -v "$program" >/dev/null || die "there is no $program; load your cluster's compiler and MPI modules first"
+  done
+  has_header span || die "${CXX:-c++} lacks C++20; load g++ 12 or later, or set CXX"
+  from_conda_forge .deps "${conda_packages[@]}"
+  configuration+=("-DMPI_CXX_COMPILER=$(command -v mpicxx)" "-DMPIEXEC_EXECUTABLE=$(command -v mpirun)"
+    "-DCMAKE_PREFIX_PATH=$deps")
+  # Those libraries need the C++ runtime that came with them.
+  configuration+=(-DCMAKE_{EXE,SHARED,MODULE}_LINKER_FLAGS="'-L$deps/lib' '-Wl,-rpath,$deps/lib'")
+  mkdir -p .deps/tools
+  ln -sf "$deps"/bin/{cmake,ctest,ninja} .deps/tools/
+  PATH=$deps/tools:$PATH
 }
 
 # build PRESET FOLDER [CMAKE_ARGUMENT...] [-- TARGET...]
@@ -108,7 +139,7 @@ build() {
   # A compiler takes up to 1.5 GB.
   jobs=$(nproc) memory_jobs=$(awk '/^MemTotal/ { print int($2 / 1500000) + 1 }' /proc/meminfo)
   say "Building in $folder/"
-  cmake --preset "$preset" --log-level=WARNING "${arguments[@]}" >/dev/null
+  cmake --preset "$preset" -B "$folder" --log-level=WARNING "${arguments[@]}" >/dev/null
   cmake --build "$folder" --parallel $((jobs < memory_jobs ? jobs : memory_jobs)) --target "${@:-all}"
 }
 

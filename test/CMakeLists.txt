@@ -7,14 +7,15 @@ gossip_configure(test_support)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS GOSSIP_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_link_libraries(test_support PUBLIC gossip_app_host doctest::doctest Eigen3::Eigen hwy::hwy)
+target_link_libraries(test_support PUBLIC
+  gossip::headers doctest::doctest Eigen3::Eigen fmt::fmt hwy::hwy nlohmann_json::nlohmann_json)
 
 # A suite is the tests of one folder. Those that run simulated workers have the label "threads".
 function(gossip_suite name)
   cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LABELS")
   add_executable(test_${name} support/main.cpp ${suite_SOURCES})
   gossip_configure(test_${name})
-  target_link_libraries(test_${name} PRIVATE test_support gossip_app)
+  target_link_libraries(test_${name} PRIVATE test_support gossip::gossip)
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES LABELS "${suite_LABELS}" TIMEOUT 900)
 endfunction()
@@ -32,6 +33,7 @@ gossip_suite(library LABELS threads SOURCES
 gossip_suite(stepsize LABELS measures SOURCES libgossip/stepsize_test.cpp)
 gossip_suite(apps SOURCES apps/model_test.cpp apps/training_test.cpp fuzz/parsers.cpp
   fuzz/replay_test.cpp)
+target_link_libraries(test_apps PRIVATE gossip_app)
 if(TARGET gossip_libtorch)
   gossip_suite(torch SOURCES libgossip/torch_test.cpp)
   target_link_libraries(test_torch PRIVATE gossip_libtorch)
@@ -41,7 +43,7 @@ endif()
 add_executable(test_mpi libgossip/mpi_main.cpp libgossip/mpi_test.cpp libgossip/join_test.cpp
   libgossip/transport_test.cpp)
 gossip_configure(test_mpi)
-target_link_libraries(test_mpi PRIVATE test_support gossip_app MPI::MPI_CXX)
+target_link_libraries(test_mpi PRIVATE test_support gossip::gossip MPI::MPI_CXX)
 
 # One suite, on the emulator and on a real GPU. The latter is skipped where there is none.
 add_subdirectory(emulator)
@@ -60,7 +62,7 @@ if(GOSSIP_HAS_CUDA)
   set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
-foreach(source programs/embedded.cpp programs/mpi_host.cpp ../examples/resumable.cpp)
+foreach(source programs/mpi_host.cpp ../examples/minimal/minimal.cpp ../examples/resumable/resumable.cpp)
   get_filename_component(program ${source} NAME_WE)
   add_executable(${program} ${source})
   gossip_configure(${program})
@@ -73,8 +75,18 @@ add_library(example_plugin MODULE ${PROJECT_SOURCE_DIR}/examples/plugin/plugin.c
 gossip_configure(example_plugin)
 set_target_properties(example_plugin PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-target_include_directories(example_plugin PRIVATE
-  $<TARGET_PROPERTY:gossip,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(example_plugin PRIVATE gossip::headers)
+
+# The other examples are built as their own projects, by package_test. This is for the linters.
+add_library(other_examples OBJECT EXCLUDE_FROM_ALL ../examples/eigen/regression.cpp
+  ../examples/fetch-content/average.cpp ../examples/mpi-host/two_teams.cpp)
+gossip_configure(other_examples)
+target_link_libraries(other_examples PRIVATE gossip::headers Eigen3::Eigen MPI::MPI_CXX)
+if(TARGET gossip_libtorch)
+  add_library(torch_example OBJECT EXCLUDE_FROM_ALL ../examples/libtorch/classifier.cpp)
+  gossip_configure(torch_example)
+  target_link_libraries(torch_example PRIVATE gossip::headers gossip_libtorch)
+endif()
 
 # These drive the built programs as a user would, alone and under mpirun.
 function(gossip_program_suite name label)
@@ -97,11 +109,14 @@ gossip_program_suite(launch_test programs)
 gossip_program_suite(graph_test programs)
 gossip_program_suite(consensus_test programs)
 gossip_program_suite(gpu_test programs)
-# Sampled unless GOSSIP_FULL is set, and left out under sanitizers.
+gossip_program_suite(bench_test programs)
+# Sampled unless GOSSIP_FULL is set, and left out under sanitizers. "ranks" also run on MPICH.
 gossip_program_suite(accuracy_test measures)
 gossip_program_suite(network_test measures)
 gossip_program_suite(deep_test measures)
-gossip_program_suite(recovery_test measures)
-gossip_program_suite(slurm_test measures)
-gossip_program_suite(sweep_test measures)
+gossip_program_suite(recovery_test "measures;ranks")
+gossip_program_suite(slurm_test "measures;ranks")
+gossip_program_suite(sweep_test "measures;ranks")
 gossip_program_suite(stragglers_test measures)
+gossip_program_suite(package_test measures)
+gossip_program_suite(python_test measures)

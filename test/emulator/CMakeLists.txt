@@ -28,6 +28,11 @@ foreach(program gossip-emulated gossip-bench-emulated)
   target_link_libraries(${program} PRIVATE gossip_app_emulated)
 endforeach()
 
+set_source_files_properties(${PROJECT_SOURCE_DIR}/examples/cuda/adamw.cu PROPERTIES LANGUAGE CXX)
+add_executable(adamw-emulated ${PROJECT_SOURCE_DIR}/examples/cuda/adamw.cu)
+gossip_configure(adamw-emulated)
+target_link_libraries(adamw-emulated PRIVATE gossip_emulated)
+
 # What no program of this build may hold is still compiled, and so linted.
 get_property(library_stubs GLOBAL PROPERTY gossip_library_ABSENT)
 get_property(app_stubs GLOBAL PROPERTY gossip_app_ABSENT)

@@ -21,6 +21,7 @@ MPIRUN = os.environ.get("GOSSIP_MPIRUN", "mpirun")
 TRAJECTORIES = ROOT / "test/data/trajectories.json"
 QUADRATIC = ("--model", "quadratic", "--data", TRAJECTORIES)
 HAS_TORCH = (BIN / "gossip-torch.so").exists()
+TORCH_PYTHON = ROOT / ".torch/bin/python"
 FULL = bool(os.environ.get("GOSSIP_FULL"))
 
 MPI_ENVIRONMENT = {
@@ -67,12 +68,24 @@ def ranks_under(pid):
     ranks = {}
     with contextlib.suppress(OSError):  # any of them may end meanwhile
         for entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
-            if entry.startswith(b"OMPI_COMM_WORLD_RANK="):
+            if entry.startswith((b"OMPI_COMM_WORLD_RANK=", b"PMI_RANK=")):
                 return {int(entry.split(b"=")[1]): pid}
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in children.read_text().split():
                 ranks.update(ranks_under(int(child)))
     return ranks
+
+
+def git_url_of_checkout(folder):
+    """Of a new repository with the files as they are now, committed or not."""
+    git = ["git", f"--git-dir={folder}", f"--work-tree={ROOT}"]
+    subprocess.run(
+        ["git", "init", "--quiet", "--bare", "--initial-branch=main", folder], check=True
+    )
+    subprocess.run([*git, "add", "--all"], cwd=ROOT, check=True)
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    subprocess.run([*git, *author, "commit", "--quiet", "--message=Copy"], cwd=ROOT, check=True)
+    return folder.as_uri()
 
 
 class Run:

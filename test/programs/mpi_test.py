@@ -1,9 +1,8 @@
 import os
 import signal
 import time
-from pathlib import Path
 
-from harness import BIN, GOSSIP, QUADRATIC, ProgramTest, Run, blobs
+from harness import BIN, GOSSIP, QUADRATIC, ProgramTest, Run, blobs, ranks_under
 
 REPEATABLE = ("bits_sent", "train_loss", "test_loss", "test_accuracy", "consensus_distance")
 
@@ -36,8 +35,8 @@ class MpiTest(ProgramTest):
                     self.assertEqual(real.summary[key], simulated.summary[key], key)
 
     def test_an_embedding_program_runs_alone_and_on_ranks(self):
-        self.call(BIN / "embedded", env={})
-        self.assertIn("bits", self.call(BIN / "embedded", ranks=4).stdout)
+        self.call(BIN / "minimal", env={})
+        self.assertIn("bits", self.call(BIN / "minimal", ranks=4).stdout)
 
     def test_a_host_may_own_mpi_without_threads(self):
         output = self.call(BIN / "mpi_host", "own", ranks=3).stdout
@@ -59,12 +58,7 @@ class MpiTest(ProgramTest):
         metrics = run.folder / "metrics.jsonl"
         while launcher.poll() is None and not (metrics.exists() and metrics.stat().st_size):
             time.sleep(0.05)
-        ranks = [
-            int(child)
-            for task in Path(f"/proc/{launcher.pid}/task").iterdir()
-            for child in (task / "children").read_text().split()
-        ]
-        os.kill(min(ranks), signal.SIGSTOP)
+        os.kill(ranks_under(launcher.pid)[0], signal.SIGSTOP)
         self.assertIn("waited 3 s for rank", self.finish(launcher, status=4).stderr)
         self.assertEqual(run.summary["status"], "lost")
 

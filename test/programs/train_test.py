@@ -4,7 +4,7 @@ import pty
 
 import numpy as np
 import safetensors
-from harness import BIN, GOSSIP, QUADRATIC, TRAJECTORIES, ProgramTest, Run, blobs, idx_bytes
+from harness import GOSSIP, QUADRATIC, TRAJECTORIES, ProgramTest, Run, blobs, idx_bytes
 
 
 def scores(path, images, labels):
@@ -171,12 +171,3 @@ class TrainTest(ProgramTest):
         text = self.call(GOSSIP, "train", "--help").stdout
         for word in ("--no-overlap", "bipartite-linear", "topk:FRACTION", "metropolis", "logistic"):
             self.assertIn(word, text)
-
-    def test_the_step_benchmark_compares_each_method_with_local_sgd(self):
-        output = self.call(
-            *(BIN / "gossip-bench", "step", "--model", "resnet20", "--steps", 2, "--json"), ranks=2
-        )
-        rows = {(row["method"], row["overlap"]): row for row in json.loads(output.stdout)}
-        self.assertEqual(rows["sgp", True]["bits_per_step"], 64 + 32 * 272_474)
-        row = rows["choco/sign", False]
-        self.assertAlmostEqual(row["ratio"], row["median_ms"] / row["local_sgd_ms"])

@@ -1,0 +1,15 @@
+find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+  binding/catalogues.cpp binding/communicator.cpp binding/gossipers.cpp binding/module.cpp)
+gossip_configure(_core)
+target_link_libraries(_core PRIVATE gossip::gossip MPI::MPI_CXX)
+set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION libgossip COMPONENT python)
+else()  # only the linters need it, since the tests build a wheel
+  set_target_properties(_core PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

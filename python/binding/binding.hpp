@@ -1,0 +1,40 @@
+#pragma once
+
+#include <gossip/gossip.hpp>
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+namespace gossip::python {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+/// For every call that computes, or waits for a peer.
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// An array that shares ownership of the buffer.
+template <class Framework, class Number>
+nb::ndarray<Framework, Number> share(const Buffer& buffer,
+                                     std::initializer_list<std::size_t> shape) {
+  const nb::capsule owner(new Buffer(buffer),
+                          [](void* held) noexcept { delete static_cast<Buffer*>(held); });
+  const Device device = buffer.device();
+  return {buffer.data(),
+          shape,
+          owner,
+          {},
+          nb::dtype<Number>(),
+          device.is_cuda() ? nb::device::cuda::value : nb::device::cpu::value,
+          device.index};
+}
+
+void bind_catalogues(nb::module_& module);
+void bind_communicator(nb::module_& module);
+void bind_gossipers(nb::module_& module);
+
+}  // namespace gossip::python

@@ -1,0 +1,92 @@
+"""Gossip on NumPy arrays, which are changed in place."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Union
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _core
+from ._core import InputError
+from ._gossiper import LOCAL_STEP, Gossiper, make_options
+from ._world import or_default
+
+Array = NDArray[np.float32]
+Arrays = Union[Mapping[str, Array], Sequence[Array]]
+
+
+def _named(arrays: Arrays) -> dict[str, Array]:
+    if isinstance(arrays, np.ndarray):
+        raise InputError("give a list or dict of arrays, not one array")
+    named = (
+        dict(arrays) if isinstance(arrays, Mapping) else {str(i): a for i, a in enumerate(arrays)}
+    )
+    for name, array in named.items():
+        if not (isinstance(array, np.ndarray) and array.dtype == np.float32 and array.flags.carray):
+            raise InputError(
+                f"parameter '{name}' must be a writable float32 array in C order; "
+                "make one with np.array(values, np.float32, order='C')"
+            )
+    return {name: array.view() for name, array in named.items()}  # which forbids resizing
+
+
+def _views(arrays: Mapping[str, Array]) -> list[_core.Parameter]:
+    return [_core.Parameter(name, a.ctypes.data, a.size, a.shape) for name, a in arrays.items()]
+
+
+class Optimizer(Gossiper):
+    """SGD or Adam, fused with gossip. Making one is collective."""
+
+    def __init__(
+        self, parameters: Arrays, world: _core.Communicator | None = None, **options: Any
+    ) -> None:
+        self._arrays = _named(parameters)
+        self._native = _core.Optimizer(
+            or_default(world), _views(self._arrays), make_options(options)
+        )
+        self.lr = self._native.lr()
+
+    def _engine(self) -> _core.Optimizer:
+        return self._native
+
+    def step(self, gradients: Sequence[ArrayLike | None]) -> _core.StepResult:
+        """A parameter whose gradient is None is only mixed."""
+        if len(gradients) != len(self._arrays):
+            raise InputError(
+                f"there are {len(self._arrays)} parameters but {len(gradients)} gradients"
+            )
+        dense = [None if g is None else np.require(g, np.float32, "CA") for g in gradients]
+        for (name, array), gradient in zip(self._arrays.items(), dense):
+            if gradient is not None and gradient.shape != array.shape:
+                raise InputError(
+                    f"parameter '{name}' has shape {array.shape} but its gradient {gradient.shape}"
+                )
+        addresses = [0 if gradient is None else gradient.ctypes.data for gradient in dense]
+        return self._count(self._native.step(self.lr, addresses))
+
+    def load(self, folder: str | PathLike[str]) -> _core.Restored | None:
+        restored = super().load(folder)
+        if restored:
+            self.lr = self._native.lr()
+        return restored
+
+
+class Mixer(Gossiper):
+    """Gossip without a local step: update the arrays, then call `mix`. Making one is collective."""
+
+    def __init__(
+        self, parameters: Arrays, world: _core.Communicator | None = None, **options: Any
+    ) -> None:
+        self._arrays = _named(parameters)
+        self._native = _core.Mixer(
+            or_default(world), _views(self._arrays), make_options(options, LOCAL_STEP)
+        )
+
+    def _engine(self) -> _core.Mixer:
+        return self._native
+
+    def mix(self) -> _core.StepResult:
+        return self._count(self._native.mix())

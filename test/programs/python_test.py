@@ -1,0 +1,103 @@
+"""The Python package, installed by pip into new environments, under mpirun."""
+
+import difflib
+import json
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from harness import (
+    FULL,
+    QUADRATIC,
+    ROOT,
+    TORCH_PYTHON,
+    TRAJECTORIES,
+    ProgramTest,
+    git_url_of_checkout,
+)
+import sys
+
+SUITES = ROOT / "test/python"
+# Without nvcc's share the build is quick, and with these flags it finds the main one's in ccache.
+BUILD_FLAGS = "-DGOSSIP_CUDA=OFF -DGOSSIP_WERROR=ON " + os.environ.get("GOSSIP_CMAKE_FLAGS", "")
+
+
+def pip(python, *words):
+    command = [python, "-m", "pip", "--quiet", "--disable-pip-version-check", *words]
+    subprocess.run(command, check=True, env={**os.environ, "CMAKE_ARGS": BUILD_FLAGS})
+
+
+def make_environment(python, folder, *flags):
+    subprocess.run([python, "-m", "venv", *flags, folder], check=True)
+    return folder / "bin/python"
+
+
+class PythonTest(ProgramTest):
+    @classmethod
+    def setUpClass(cls):
+        scratch = tempfile.TemporaryDirectory(prefix="gossip-python-")
+        cls.addClassCleanup(scratch.cleanup)
+        folder = Path(scratch.name)
+        base = TORCH_PYTHON if TORCH_PYTHON.exists() else sys.executable
+        cls.clean = make_environment(base, folder / "clean")
+        cls.with_torch = make_environment(base, folder / "torch", "--system-site-packages")
+        pip(cls.clean, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+        (wheel,) = folder.glob("*.whl")
+        for python in (cls.clean, cls.with_torch):
+            pip(python, "install", wheel)
+
+    def suite(self, python, name):
+        output = self.call(python, "-B", SUITES / name, self.scratch, ranks=2)
+        self.assertEqual(len(re.findall(r"Ran [1-9]\d* tests?", output.stderr)), 2, output.stderr)
+
+    def require_torch(self):
+        if not TORCH_PYTHON.exists():
+            self.skipTest("there is no .torch/")
+
+    def test_numpy(self):
+        self.suite(self.clean, "numpy_suite.py")
+
+    def test_torch(self):
+        self.require_torch()
+        self.suite(self.with_torch, "torch_suite.py")
+
+    def test_python_and_cpp_give_the_same_trajectory(self):
+        self.require_torch()
+        ranks = len(json.loads(TRAJECTORIES.read_text())["problem"]["a"])
+        trace = self.new_path()
+        flags = ("--compressor", "topk:0.5", "--weight-decay", 0.01, "--lr-schedule", "constant")
+        self.train(
+            *QUADRATIC, *flags, "--steps", 20, "--workers", ranks, "--trace-parameters", trace
+        )
+        self.call(
+            self.with_torch, "-B", SUITES / "follow_trace.py", TRAJECTORIES, trace, ranks=ranks
+        )
+
+    def test_five_lines_turn_ddp_into_gossip(self):
+        self.require_torch()
+        ddp, gossip = (ROOT / f"examples/pytorch/with_{name}.py" for name in ("ddp", "gossip"))
+        lines = (path.read_text().splitlines() for path in (ddp, gossip))
+        edits = difflib.SequenceMatcher(None, *lines).get_opcodes()
+        self.assertLessEqual(
+            sum(max(b - a, d - c) for kind, a, b, c, d in edits if kind != "equal"), 5
+        )
+        torchrun = (
+            self.with_torch,
+            "-m",
+            "torch.distributed.run",
+            "--standalone",
+            "--local-addr=127.0.0.1",
+            "--nproc-per-node=2",
+        )
+        for output in (self.call(self.with_torch, gossip, ranks=2), self.call(*torchrun, ddp)):
+            self.assertLess(float(output.stdout.split()[-1]), 0.01)
+
+    @unittest.skipUnless(FULL, "it takes minutes; scripts/test --full runs it")
+    def test_from_a_git_url_and_with_mpi4py(self):
+        python = make_environment(sys.executable, self.new_path())
+        pip(python, "install", "git+" + git_url_of_checkout(self.new_path()), "mpi4py")
+        self.suite(python, "numpy_suite.py")
+        self.call(python, "-B", SUITES / "with_mpi4py.py", ranks=4)

@@ -1,0 +1,92 @@
+"""numpy_suite.py SCRATCH, on two ranks."""
+
+import os
+import sys
+import threading
+import time
+import unittest
+from pathlib import Path
+
+import libgossip
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+world = libgossip.init()
+
+
+class NumpyTest(unittest.TestCase):
+    def test_init_sets_the_variables_of_torchrun(self):
+        names = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "GROUP_RANK")
+        self.assertEqual(
+            [int(os.environ[name]) for name in names], [world.rank, world.rank, 2, 2, 0]
+        )
+        self.assertEqual(len(set(world.all_gather(int(os.environ["MASTER_PORT"])))), 1)
+
+    def test_training_meets_at_the_mean_and_resumes_to_the_bit(self):
+        def train(steps):
+            weights = np.zeros((10, 20), np.float32)
+            optimizer = libgossip.Optimizer({"w": weights}, compressor="topk:0.1", lr=0.05)
+            restored = optimizer.load(folder)
+            for _ in range(steps):
+                optimizer.step([weights.astype(float) - world.rank])
+            optimizer.save(folder, {"note": b"\0\xff"})
+            optimizer.average_parameters()
+            return weights, restored
+
+        folder = Path(sys.argv[1], "straight")
+        straight, _ = train(600)
+        assert_allclose(straight, 0.5, atol=1e-3)
+        folder = Path(sys.argv[1], "halves")
+        train(10)
+        resumed, restored = train(590)
+        assert_array_equal(resumed, straight)
+        self.assertEqual((restored.step, restored.shared), (10, {"note": b"\0\xff"}))
+
+    def test_a_waiting_step_lets_other_threads_run(self):
+        mixer = libgossip.Mixer([np.zeros(4, np.float32)], overlap=False)
+        sign = Path(sys.argv[1], "a thread ran")
+        if world.rank == 0:
+            threading.Timer(0.2, sign.touch).start()
+        while world.rank == 1 and not sign.exists():
+            time.sleep(0.01)
+        self.assertEqual(mixer.mix().bits_sent, 64 + 4 * 32)
+
+    def test_what_would_be_misread_is_refused(self):
+        good = np.zeros((4, 4), np.float32)
+        read_only = np.frombuffer(bytes(16), np.float32)
+        for bad in (good.astype(float), good.T, good[:, ::2], good.astype(">f4"), read_only, [1.0]):
+            self.assertRaisesRegex(libgossip.InputError, "float32 array", libgossip.Mixer, [bad])
+        for words, options in (
+            ("did you mean 'topology'", {"topolgy": "ring"}),
+            ("unknown compressor", {"compressor": "zip"}),
+            ("cannot be 'two'", {"peers": "two"}),
+            ("not an option here", {"lr": 1}),
+        ):
+            self.assertRaisesRegex(libgossip.InputError, words, libgossip.Mixer, [good], **options)
+        self.assertRaisesRegex(
+            libgossip.InputError, "shape", libgossip.Optimizer([good]).step, [good[0]]
+        )
+
+    def test_a_schedule_gives_its_matrices(self):
+        ring = libgossip.Schedule("ring", 5)
+        shifts = sum(np.roll(np.eye(5), shift, 0) for shift in (-1, 0, 1))
+        assert_allclose(ring.matrix(), shifts / 3)
+        self.assertAlmostEqual(ring.spectral_gap(), 1 - np.linalg.eigvalsh(shifts / 3)[-2])
+        exponential = libgossip.Schedule("exponential", 8)
+        self.assertEqual(exponential.out_peers(0, 1), {2: 0.5})
+        self.assertEqual(exponential.in_peers(2, 1), {0: 0.5})
+        self.assertEqual(exponential.matrix(1)[2, 0], 0.5)
+        self.assertRaises(libgossip.InputError, ring.out_peers, 5)
+        self.assertRaises(libgossip.InputError, libgossip.Schedule("ring", 5000).matrix)
+        self.assertIn("ring", libgossip.topologies())
+
+    def test_a_compressor_takes_any_layout(self):
+        values = np.random.default_rng(0).normal(size=(20, 10)).T
+        top = libgossip.Compressor("topk:0.1")
+        flat = values.astype(np.float32).flatten()
+        expected = flat * (abs(flat) >= np.sort(abs(flat))[-20])
+        assert_array_equal(top.decode(top.encode(values), 200), expected)
+        self.assertRaises(libgossip.InputError, top.decode, b"short", 200)
+
+
+unittest.main(argv=sys.argv[:1], failfast=True)
