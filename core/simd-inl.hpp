@@ -25,12 +25,15 @@ namespace hn = hwy::HWY_NAMESPACE;
 /// At most 16 lanes, so that the 32 elements of a packed word are whole vectors.
 using Floats = hn::CappedTag<float, 16>;
 
-/// Asks for the same place in the next tile. A stage touches its operands in bursts, which the
+/// Asks for the same place in a coming tile. A stage touches its operands in bursts, which the
 /// hardware's prefetcher follows badly; this keeps memory busy while the other stages compute.
-HWY_INLINE void prefetch_next_tile(const float* values) {
+HWY_INLINE void prefetch_ahead(const float* values) {
+  // The first-level cache can await so few lines that a burst into it would stall.
+  constexpr int into_second_level = 2;
   // As an integer, since the address may lie past the end of the tensor. That is harmless.
-  const auto address = reinterpret_cast<std::uintptr_t>(values) + tile_size * sizeof(float);
-  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(*-no-int-to-ptr)
+  const auto address = reinterpret_cast<std::uintptr_t>(values) + 2 * tile_size * sizeof(float);
+  // NOLINTNEXTLINE(*-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, into_second_level);
 }
 
 /// The `Bits` whose bits are the masks that `test(lane)` gives for a run of vectors.

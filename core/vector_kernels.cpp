@@ -23,7 +23,7 @@ void combine_terms(std::span<const Scaled> given, std::span<float> target) {
   for_each_vector(target.size(), [&](auto d, std::size_t i) HWY_ATTR {
     auto sum = hn::Mul(hn::Set(d, terms[0].scale), hn::LoadU(d, terms[0].values + i));
     for (std::size_t t = 1; t < Count; ++t) {
-      prefetch_next_tile(terms[t].values + i);  // the first term is usually in cache already
+      prefetch_ahead(terms[t].values + i);  // the first term is usually in cache already
       sum = hn::Add(sum, hn::Mul(hn::Set(d, terms[t].scale), hn::LoadU(d, terms[t].values + i)));
     }
     hn::StoreU(sum, d, out + i);
@@ -49,7 +49,7 @@ void stream_copy(std::span<const float> values, float* target) {
   constexpr std::size_t line = 64;
   if ((reinterpret_cast<std::uintptr_t>(target) | values.size_bytes()) % line != 0) {
     return for_each_vector(values.size(), [=](auto d, std::size_t i) HWY_ATTR {
-      prefetch_next_tile(target + i);
+      prefetch_ahead(target + i);
       hn::StoreU(hn::LoadU(d, &values[i]), d, target + i);
     });
   }

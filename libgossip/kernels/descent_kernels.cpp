@@ -25,13 +25,13 @@ template <Momentum Kind>
 void descend(std::span<float> target, const float* z, const float* g, float* m,
              const SgdRates rates) {
   for_each_vector(target.size(), [=](auto d, std::size_t i) HWY_ATTR {
-    prefetch_next_tile(z + i);
-    prefetch_next_tile(g + i);
+    prefetch_ahead(z + i);
+    prefetch_ahead(g + i);
     auto direction =
         hn::Add(hn::LoadU(d, g + i), hn::Mul(hn::Set(d, rates.weight_decay), hn::LoadU(d, z + i)));
     const auto before = hn::LoadU(d, &target[i]);
     if constexpr (Kind != Momentum::none) {
-      prefetch_next_tile(m + i);
+      prefetch_ahead(m + i);
       const auto beta = hn::Set(d, rates.momentum);
       const auto velocity = flushed(d, hn::Add(hn::Mul(beta, hn::LoadU(d, m + i)), direction));
       hn::StoreU(velocity, d, m + i);
@@ -52,7 +52,7 @@ void adam_step(std::span<float> target, const float* z, const float* g, float* m
                const AdamRates& rates) {
   for_each_vector(target.size(), [=](auto d, std::size_t i) HWY_ATTR {
     for (const float* operand : std::array<const float*, 4>{z, g, m, v}) {
-      prefetch_next_tile(operand + i);
+      prefetch_ahead(operand + i);
     }
     const auto follow = [d](float* mean, float decay, auto sample) HWY_ATTR {
       const auto old = hn::LoadU(d, mean);
