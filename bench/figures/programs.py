@@ -55,7 +55,9 @@ def _summary_of(*command: object) -> Record:
 
 
 def train(launcher: Launcher, flags: str) -> Record:
-    return _summary_of(*launcher, BIN / "gossip", "train", "--eval-every", 0, *flags.split())
+    # In a pause for either, transfers would move on while the clock stands still.
+    without_pauses = ("--eval-every", 0, "--checkpoint-every", "never")
+    return _summary_of(*launcher, BIN / "gossip", "train", *without_pauses, *flags.split())
 
 
 def _pytorch(launcher: Launcher, script: str, folder: str) -> list[object]:

@@ -11,14 +11,14 @@ MODELS = ("resnet20", "resnet50")
 REPEATS = 3
 # Reads and writes of the model's size. The local SGD pass has 5.
 PASSES = {
-    "allreduce": "11.5",
+    "allreduce": "10.5",
     "sgp": "9",
-    "sgp/fp16": "7.5",
+    "sgp/fp16": "9.5",
     "choco/none": "14",
     "choco/topk:0.01": "7.4",
-    "choco/randk:0.01": "6.6",
-    "choco/sign": "9",
-    "choco/qsgd:4": "9.6",
+    "choco/randk:0.01": "7.4",
+    "choco/sign": "9.2",
+    "choco/qsgd:4": "11.6",
 }
 
 

@@ -4,7 +4,7 @@ import csv
 import json
 import unittest
 
-from harness import BIN, GOSSIP, ROOT, TORCH_PYTHON, HAS_TORCH, ProgramTest, Run
+from harness import BIN, GOSSIP, HAS_TORCH, ROOT, TORCH_PYTHON, ProgramTest, Run
 
 
 class BenchTest(ProgramTest):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import BIN, FULL, HAS_TORCH, QUADRATIC, ROOT, ProgramTest, git_url_of_checkout
 
-CMAKE = ("cmake", "-G", "Ninja", *os.environ.get("GOSSIP_CMAKE_FLAGS", "").split())
+CMAKE = ("cmake", "-G", "Ninja")
 full_only = unittest.skipUnless(FULL, "it takes minutes; scripts/test --full runs it")
 
 
@@ -52,7 +52,7 @@ class PackageTest(ProgramTest):
     def test_the_package_does_not_name_the_checkout(self):
         for path in self.prefix.glob("lib*/**/*"):
             if path.suffix in (".cmake", ".pc"):
-                self.assertNotIn(str(ROOT), path.read_text().replace(str(ROOT / ".deps"), ""), path)
+                self.assertNotIn(str(ROOT), path.read_text(), path)
 
     def test_minimal(self):
         self.assertIn("bits", self.call(self.example("minimal") / "minimal", ranks=2).stdout)

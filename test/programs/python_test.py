@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -18,16 +19,15 @@ from harness import (
     ProgramTest,
     git_url_of_checkout,
 )
-import sys
 
 SUITES = ROOT / "test/python"
 # Without nvcc's share the build is quick, and with these flags it finds the main one's in ccache.
-BUILD_FLAGS = "-DGOSSIP_CUDA=OFF -DGOSSIP_WERROR=ON " + os.environ.get("GOSSIP_CMAKE_FLAGS", "")
+BUILD_FLAGS = {"CMAKE_ARGS": "-DGOSSIP_CUDA=OFF -DGOSSIP_WERROR=ON"}
 
 
 def pip(python, *words):
     command = [python, "-m", "pip", "--quiet", "--disable-pip-version-check", *words]
-    subprocess.run(command, check=True, env={**os.environ, "CMAKE_ARGS": BUILD_FLAGS})
+    subprocess.run(command, check=True, env={"CXX": "c++", **os.environ, **BUILD_FLAGS})
 
 
 def make_environment(python, folder, *flags):

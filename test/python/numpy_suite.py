@@ -7,9 +7,10 @@ import time
 import unittest
 from pathlib import Path
 
-import libgossip
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
+
+import libgossip
 
 world = libgossip.init()
 

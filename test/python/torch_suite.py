@@ -8,10 +8,11 @@ from pathlib import Path
 
 import libgossip.torch
 import torch
-from libgossip import InputError
 from libgossip.torch import SGD, wrap
 from torch import nn
 from torch.testing import assert_close
+
+from libgossip import InputError
 
 world = libgossip.init()
 torch.set_num_threads(1)

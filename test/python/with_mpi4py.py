@@ -2,9 +2,10 @@
 
 import os
 
-import libgossip
 import numpy as np
 from mpi4py import MPI
+
+import libgossip
 
 rank = MPI.COMM_WORLD.rank
 team = libgossip.init(MPI.COMM_WORLD.Split(rank % 2))

@@ -113,7 +113,7 @@ class SGD(TorchGossiper[_core.Optimizer]):
         return loss
 
     def state_dict(self) -> dict[str, Any]:
-        """This worker's, as `torch.optim.SGD` has it. Only `save` also keeps the state of the gossip."""
+        """This worker's, as `torch.optim.SGD` has it. Only `save` also keeps the gossip's."""
         self._refuse_divided_momentum()
         return super().state_dict()
 
