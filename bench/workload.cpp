@@ -3,7 +3,7 @@
 #include <gossip/catalogue.hpp>
 #include <gossip/random.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <numeric>

@@ -5,7 +5,7 @@
 #include <gossip/buffer.hpp>
 #include <gossip/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip::compressors {
 namespace {

@@ -1,7 +1,7 @@
 #include "compressors/built_in.hpp"
 #include "compressors/host/plane_decoder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 

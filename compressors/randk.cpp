@@ -2,7 +2,7 @@
 #include "compressors/formats/sparse.hpp"
 #include "compressors/host/sparse_decoder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip::compressors {
 namespace {

@@ -4,7 +4,7 @@
 #include <gossip/error.hpp>
 #include <gossip/text.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

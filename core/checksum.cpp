@@ -1,7 +1,7 @@
 #include <gossip/checksum.hpp>
 #include <gossip/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <fstream>

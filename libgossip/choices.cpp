@@ -1,7 +1,7 @@
 #include "libgossip/algorithms/algorithm.hpp"
 #include "libgossip/plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip {
 

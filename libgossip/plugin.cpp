@@ -1,7 +1,7 @@
 #include <gossip/plugin.hpp>
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <mutex>

@@ -2,7 +2,7 @@
 #include "core/table_file.hpp"
 #include "mixing/rules.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <Eigen/Core>
 
 #include <algorithm>

@@ -2,7 +2,7 @@
 #include <gossip/error.hpp>
 #include <gossip/schedule.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -5,7 +5,7 @@
 #include <gossip/analysis.hpp>
 #include <gossip/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <Eigen/Eigenvalues>
 
 namespace gossip::mixings {

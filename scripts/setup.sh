@@ -109,8 +109,9 @@ from_conda_forge() {
   "$tool" "$action" --yes --quiet --prefix "$PWD/$folder" --override-channels --channel conda-forge "$@"
 }
 
-# Into .torch/, where CMake looks for it.
-install_torch() { from_conda_forge .torch pytorch-cpu=2.13 "$@"; }
+# For .torch/, where CMake looks for LibTorch.
+# shellcheck disable=SC2034
+torch_package=pytorch-cpu=2.13
 
 # Takes the libraries from conda-forge, but the compilers and MPI from the PATH, since only a
 # cluster's own MPI knows its network. Adds what CMake must know to `configuration`.

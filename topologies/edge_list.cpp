@@ -2,7 +2,7 @@
 #include "core/table_file.hpp"
 #include "topologies/listed_topology.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

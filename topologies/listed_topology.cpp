@@ -1,6 +1,6 @@
 #include "topologies/listed_topology.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>

@@ -3,7 +3,7 @@
 #include <gossip/text.hpp>
 #include <gossip/topology.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

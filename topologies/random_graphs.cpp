@@ -2,7 +2,7 @@
 
 #include <gossip/permutation.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <set>

@@ -1,7 +1,7 @@
 #include <gossip/error.hpp>
 #include <gossip/topology.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -10,7 +10,7 @@
 #include <gossip/plugin.hpp>
 #include <gossip/version.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
 #include <array>

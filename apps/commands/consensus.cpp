@@ -6,7 +6,7 @@
 
 #include <gossip/gossip.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 namespace gossip::app {

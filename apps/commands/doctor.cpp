@@ -7,6 +7,7 @@
 #include <gossip/gossip.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sched.h>
 
 #include <bitset>

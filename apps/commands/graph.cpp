@@ -5,7 +5,7 @@
 #include <gossip/gossip.hpp>
 #include <gossip/text.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip::app {
 namespace {

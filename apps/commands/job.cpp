@@ -6,7 +6,7 @@
 #include <gossip/launcher.hpp>
 #include <gossip/simulate.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <cstdio>

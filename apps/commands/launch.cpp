@@ -3,7 +3,7 @@
 #include "system/starter.hpp"
 #include "system/stop_signals.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

@@ -3,7 +3,7 @@
 
 #include <gossip/text.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip::app {
 

@@ -6,7 +6,7 @@
 
 #include <gossip/checkpoint.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

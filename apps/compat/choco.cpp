@@ -3,6 +3,8 @@
 
 #include <gossip/text.hpp>
 
+#include <fmt/ranges.h>
+
 #include <filesystem>
 
 namespace gossip::app {

@@ -6,6 +6,8 @@
 
 #include <gossip/catalogue.hpp>
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstdlib>
 

@@ -3,6 +3,8 @@
 #include <gossip/catalogue.hpp>
 #include <gossip/text.hpp>
 
+#include <fmt/ranges.h>
+
 namespace gossip::app {
 
 OldFlags::OldFlags(const std::vector<std::string>& words) {

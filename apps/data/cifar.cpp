@@ -7,6 +7,7 @@
 #include <gossip/text_file.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -8,7 +8,7 @@
 #include <gossip/error.hpp>
 #include <gossip/spec.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <unordered_map>
 

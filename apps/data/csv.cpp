@@ -7,7 +7,7 @@
 #include <gossip/text.hpp>
 #include <gossip/text_file.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -3,6 +3,7 @@
 #include <gossip/checksum.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -3,6 +3,7 @@
 #include <gossip/error.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <zlib.h>
 
 #include <algorithm>

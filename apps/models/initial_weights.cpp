@@ -5,6 +5,7 @@
 #include <gossip/safetensors.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -6,6 +6,7 @@
 #include <gossip/random.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <mutex>
 

@@ -7,7 +7,7 @@
 #include <gossip/error.hpp>
 #include <gossip/text_file.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <Eigen/Core>
 #include <nlohmann/json.hpp>
 

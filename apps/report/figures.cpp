@@ -9,7 +9,7 @@
 #include <gossip/schedule.hpp>
 #include <gossip/text.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

@@ -4,6 +4,7 @@
 #include <gossip/text.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 #include <numeric>

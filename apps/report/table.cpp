@@ -3,7 +3,7 @@
 #include "sweep/standing.hpp"
 #include "training/meter.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip::app {
 namespace {

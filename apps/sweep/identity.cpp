@@ -5,7 +5,7 @@
 #include <gossip/checksum.hpp>
 #include <gossip/peer_schedule.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

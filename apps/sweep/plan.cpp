@@ -12,6 +12,7 @@
 #include <gossip/plugin.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

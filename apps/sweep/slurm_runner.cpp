@@ -6,7 +6,7 @@
 #include <gossip/output_file.hpp>
 #include <gossip/text.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -8,6 +8,7 @@
 #include <gossip/text.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <fstream>
 

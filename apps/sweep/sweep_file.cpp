@@ -3,7 +3,7 @@
 #include "blame.hpp"
 #include "training/config_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

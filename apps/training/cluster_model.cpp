@@ -6,7 +6,7 @@
 #include <gossip/permutation.hpp>
 #include <gossip/text.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <ctime>

@@ -3,7 +3,7 @@
 #include "models/initial_weights.hpp"
 #include "training/parameter_trace.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -3,7 +3,7 @@
 #include <gossip/error.hpp>
 #include <gossip/permutation.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <numeric>

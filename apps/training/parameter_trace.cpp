@@ -3,7 +3,7 @@
 #include <gossip/buffers.hpp>
 #include <gossip/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 namespace gossip::app {

@@ -2,7 +2,7 @@
 
 #include <gossip/launcher.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

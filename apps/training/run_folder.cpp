@@ -10,6 +10,7 @@
 #include <fmt/chrono.h>
 
 #include <array>
+#include <ctime>
 
 namespace gossip::app {
 namespace {
@@ -27,7 +28,10 @@ bool is_there(const fs::path& path) {
 }  // namespace
 
 std::string unused_run_name() {
-  const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", local);
   std::string name = stem;
   for (int number = 2; is_there(name); ++number) name = fmt::format("{}-{}", stem, number);
   return name;

@@ -11,7 +11,7 @@
 #include <gossip/peer_schedule.hpp>
 #include <gossip/text.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 

@@ -1,6 +1,6 @@
 #include "training/sgp_log.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip::app {
 

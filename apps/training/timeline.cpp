@@ -2,7 +2,7 @@
 
 #include "training/json.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -11,7 +11,7 @@
 
 #include <gossip/gossip.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -7,7 +7,7 @@
 
 #include <gossip/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip {
 namespace {

@@ -5,7 +5,7 @@
 // Each peer sends other elements, so each needs a copy h of its own.
 #include "libgossip/algorithms/trade.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip {
 namespace {

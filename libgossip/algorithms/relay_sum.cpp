@@ -9,7 +9,7 @@
 #include <gossip/analysis.hpp>
 #include <gossip/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <gossip/analysis.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

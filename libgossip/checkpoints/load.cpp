@@ -7,6 +7,7 @@
 #include <gossip/error.hpp>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <fstream>
 #include <sstream>

@@ -4,7 +4,7 @@
 #include <gossip/error.hpp>
 #include <gossip/version.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <set>

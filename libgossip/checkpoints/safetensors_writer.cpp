@@ -3,7 +3,7 @@
 #include <gossip/buffer.hpp>
 #include <gossip/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <bit>

@@ -9,7 +9,7 @@
 #include <gossip/error.hpp>
 #include <gossip/output_file.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip {
 namespace {

@@ -5,7 +5,7 @@
 #include <gossip/checksum.hpp>
 #include <gossip/schedule.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

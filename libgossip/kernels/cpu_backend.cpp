@@ -6,7 +6,7 @@
 #include "libgossip/kernels/cpu_stages.hpp"
 #include "libgossip/kernels/division.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

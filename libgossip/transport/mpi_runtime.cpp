@@ -6,7 +6,7 @@
 #include <gossip/launcher.hpp>
 #include <gossip/mpi.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <cstdlib>

@@ -4,7 +4,7 @@
 #include <gossip/error.hpp>
 #include <gossip/simulate.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 #include <unistd.h>
 

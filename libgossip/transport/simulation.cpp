@@ -1,6 +1,6 @@
 #include "libgossip/transport/simulation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <thread>

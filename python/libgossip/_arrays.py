@@ -58,7 +58,7 @@ class Optimizer(Gossiper):
             raise InputError(
                 f"there are {len(self._arrays)} parameters but {len(gradients)} gradients"
             )
-        dense = [None if g is None else np.require(g, np.float32, "CA") for g in gradients]
+        dense = [None if g is None else np.require(g, np.float32, ["C", "A"]) for g in gradients]
         for (name, array), gradient in zip(self._arrays.items(), dense):
             if gradient is not None and gradient.shape != array.shape:
                 raise InputError(

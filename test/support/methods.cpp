@@ -1,7 +1,7 @@
 // The settings that parameterised tests walk.
 #include "test/support/runs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

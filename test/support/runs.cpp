@@ -2,7 +2,7 @@
 
 #include "test/support/checks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <numeric>

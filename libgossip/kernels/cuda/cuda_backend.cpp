@@ -5,7 +5,7 @@
 #include "libgossip/kernels/cuda/norms.hpp"
 #include "libgossip/kernels/cuda/ranges.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace gossip {
 namespace cuda {
