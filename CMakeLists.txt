@@ -32,6 +32,12 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(ZLIB REQUIRED)
 
+# CMake would leave these libraries out of an installed RPATH, since they lie inside the project.
+cmake_path(IS_PREFIX PROJECT_SOURCE_DIR "${fmt_DIR}" built_without_root)
+if(built_without_root)
+  list(APPEND CMAKE_INSTALL_RPATH ${PROJECT_SOURCE_DIR}/.deps/lib)
+endif()
+
 add_subdirectory(core)
 add_subdirectory(topologies)
 add_subdirectory(mixing)

@@ -125,7 +125,7 @@ require_without_root() {
   configuration+=("-DMPI_CXX_COMPILER=$(command -v mpicxx)" "-DMPIEXEC_EXECUTABLE=$(command -v mpirun)"
     "-DCMAKE_PREFIX_PATH=$deps")
   # Those libraries need the C++ runtime that came with them.
-  configuration+=(-DCMAKE_{EXE,SHARED,MODULE}_LINKER_FLAGS="'-L$deps/lib' '-Wl,-rpath,$deps/lib'")
+  configuration+=(-DCMAKE_{EXE,SHARED,MODULE}_LINKER_FLAGS="-L\"$deps/lib\" -Wl,-rpath,\"$deps/lib\"")
   mkdir -p .deps/tools
   ln -sf "$deps"/bin/{cmake,ctest,ninja} .deps/tools/
   PATH=$deps/tools:$PATH
