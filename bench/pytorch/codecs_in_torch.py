@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Protocol
+from typing import Callable, Protocol
 
 import torch
 from torch import Tensor
@@ -102,4 +102,9 @@ class Qsgd(_ByTable):
         return [torch.stack(units) / self.taus, (pairs | pairs >> 4).to(torch.uint8)]
 
 
-CODECS = {"topk:0.01": Topk, "randk:0.01": Randk, "sign": Sign, "qsgd:4": Qsgd}
+CODECS: dict[str, Callable[[list[int], torch.device], Codec]] = {
+    "topk:0.01": Topk,
+    "randk:0.01": Randk,
+    "sign": Sign,
+    "qsgd:4": Qsgd,
+}

@@ -65,7 +65,7 @@ def train(flags: argparse.Namespace, device: torch.device) -> list[dict[str, flo
             )
             optimizer.zero_grad()
             loss = nn.functional.cross_entropy(ddp(images.index_select(0, batch)), labels[batch])
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             optimizer.step()
         group.synchronize(device)
         seconds += time.perf_counter() - start

@@ -60,7 +60,7 @@ def distribute(model: torch.nn.Module, hook: str) -> DistributedDataParallel:
     if hook == "fp16":
         ddp.register_comm_hook(None, default_hooks.fp16_compress_hook)
     elif hook == "powersgd":
-        state = powerSGD_hook.PowerSGDState(  # type: ignore[no-untyped-call]
+        state = powerSGD_hook.PowerSGDState(
             None, matrix_approximation_rank=2, start_powerSGD_iter=2
         )
         ddp.register_comm_hook(state, powerSGD_hook.powerSGD_hook)

@@ -58,8 +58,10 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer, Generic[Engine]):
 
     @staticmethod
     def _layouts(tensors: list[Tensor]) -> list[tuple[str, str]]:
-        facts = [(f"tensor {i}", f"{list(t.shape)} by {t.stride()}") for i, t in enumerate(tensors)]
-        return [("the number of tensors", str(len(tensors))), *facts]
+        return [
+            ("the number of tensors", str(len(tensors))),
+            *((f"tensor {i}", f"{list(t.shape)} by {t.stride()}") for i, t in enumerate(tensors)),
+        ]
 
     def _find_parameters(self) -> list[_core.Parameter]:
         """Frozen ones are left out, so that no bits are spent on them."""
