@@ -122,7 +122,7 @@ class Hollow(nn.ParameterList):
     def forward(self, gradient: Tensor) -> Any:
         parts = gradient.split([p.numel() for p in self])
         gradients = [part.view_as(p) for part, p in zip(parts, self)]
-        return GivenGradients.apply(gradients, *self)
+        return GivenGradients.apply(gradients, *self)  # type: ignore[no-untyped-call]
 
     __call__ = nn.Module.__call__
 

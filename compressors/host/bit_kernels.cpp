@@ -90,8 +90,8 @@ void pack_levels(std::span<const float> values, const TileScales& factors, Dithe
   const hn::Rebind<std::uint8_t, Floats> narrow;
 
   // As bytes, a plane of a whole group is one test.
-  alignas(64) std::array<std::array<std::uint8_t, tile_size>, 2>
-      bytes;  // NOLINT(*-member-init): filled next
+  // NOLINTNEXTLINE(*-member-init): filled next
+  alignas(64) std::array<std::array<std::uint8_t, tile_size>, 2> bytes;
   auto positions = hn::Iota(du, first_position);
   for_each_group(values, [&](std::size_t first, const float* group) HWY_ATTR {
     const float* const factor = factors.group(first);

@@ -19,7 +19,7 @@ torch::Tensor labels_of(const torch::Tensor& inputs) {
 
 }  // namespace
 
-int main() {
+int main() try {
   const gossip::Communicator world = gossip::Communicator::world();
   torch::set_num_threads(1);
   torch::manual_seed(world.rank());
@@ -41,4 +41,7 @@ int main() {
       model->forward(inputs).argmax(1).eq(labels_of(inputs)).to(torch::kFloat).mean().item<float>();
   if (world.rank() == 0) std::cout << "accuracy " << accuracy << '\n';
   return accuracy > 0.9 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 2;
 }
