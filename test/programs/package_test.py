@@ -42,7 +42,8 @@ class PackageTest(ProgramTest):
 
     def with_pkg_config(self, prefix):
         (file,) = prefix.glob("lib*/pkgconfig/gossip.pc")
-        flags = shlex.split(self.call("pkg-config", "--cflags", "--libs", file).stdout)
+        env = {"PKG_CONFIG_PATH": str(file.parent)}
+        flags = shlex.split(self.call("pkg-config", "--cflags", "--libs", "gossip", env=env).stdout)
         source, program = ROOT / "examples/minimal/minimal.cpp", self.new_path()
         self.call(
             "c++", "-std=c++20", source, *flags, f"-Wl,-rpath,{file.parents[1]}", "-o", program

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import tempfile
+import time
 import unittest
 
 from harness import GOSSIP, ROOT, ProgramTest, wait_for
@@ -34,4 +35,12 @@ class SlurmTest(ProgramTest):
     def start_again(self, job):
         """A requeued job would wait for two minutes."""
         wait_for(lambda: self.state_of(job) == "PENDING")
+        time.sleep(1.1)  # a node refuses a job in the second in which it revoked its credential
         self.slurm("scontrol", "update", f"jobid={job}", "starttime=now")
+
+    def wait_for_completion(self, job):
+        try:
+            wait_for(lambda: self.state_of(job) == "COMPLETED")
+        except AssertionError:
+            outputs = [path.read_text()[-2000:] for path in self.scratch.glob("slurm-*.out")]
+            self.fail("\n".join([self.slurm("scontrol", "show", "job", job), *outputs]))

@@ -28,7 +28,7 @@ class BatchTest(slurm.SlurmTest):
             self.wait_for_progress(run)
             self.slurm("scancel", "--signal=USR1", job)
             self.start_again(job)
-        wait_for(lambda: self.state_of(job) == "COMPLETED")
+        self.wait_for_completion(job)
         self.assertIn("Restarts=3", self.slurm("scontrol", "show", "job", job))
         self.assertEqual(len(run.summary["resumes"]), 3)
         self.assertEqual(run.timeless(), self.train(*flags, "--workers", 4).timeless())
@@ -49,12 +49,12 @@ class BatchTest(slurm.SlurmTest):
         self.wait_for_progress(run)
         steps = [line.split() for line in self.slurm("scontrol", "listpids", job).splitlines()]
         os.kill(next(int(words[0]) for words in steps if words[2:4] == ["0", "2"]), signal.SIGKILL)
-        wait_for(lambda: self.state_of(job) == "COMPLETED")
+        self.wait_for_completion(job)
         self.assertEqual((run.summary["restarts"], run.summary["steps"]), (1, 300))
 
     def test_the_doctor_runs_as_a_job(self):
         job = self.submit("doctor.sbatch")
-        wait_for(lambda: self.state_of(job) == "COMPLETED")
+        self.wait_for_completion(job)
         self.assertIn("launcher      srun", (self.scratch / f"slurm-{job}.out").read_text())
 
     def test_separate_worlds_are_caught(self):
