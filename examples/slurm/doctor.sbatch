@@ -6,4 +6,4 @@
 #SBATCH --cpus-per-task=2
 #SBATCH --time=00:05:00
 
-srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" gossip doctor
+srun --mpi="${SLURM_MPI_TYPE:-pmix}" --cpus-per-task="$SLURM_CPUS_PER_TASK" gossip doctor

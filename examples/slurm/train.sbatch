@@ -10,5 +10,5 @@
 #SBATCH --open-mode=append
 
 # Two minutes before the limit the ranks get SIGUSR1, save, and requeue the job.
-srun --mpi=pmix --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+srun --mpi="${SLURM_MPI_TYPE:-pmix}" --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" \
   gossip train --resume --requeue --out "$@"

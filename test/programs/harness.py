@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("GOSSIP_BIN", ROOT / "build/bin"))
 GOSSIP = BIN / "gossip"
 MPIRUN = os.environ.get("GOSSIP_MPIRUN", "mpirun")
+IS_MPICH = b"HYDRA" in subprocess.run([MPIRUN, "--version"], capture_output=True).stdout
+SLURM_MPI = "pmi2" if IS_MPICH else "pmix"
 TRAJECTORIES = ROOT / "test/data/trajectories.json"
 QUADRATIC = ("--model", "quadratic", "--data", TRAJECTORIES)
 HAS_TORCH = (BIN / "gossip-torch.so").exists()

@@ -4,7 +4,7 @@ import shlex
 import shutil
 import signal
 
-from harness import BIN, GOSSIP, QUADRATIC, ProgramTest, Run, ranks_under, wait_for
+from harness import BIN, GOSSIP, QUADRATIC, SLURM_MPI, ProgramTest, Run, ranks_under, wait_for
 
 TRAIN = (GOSSIP, "train", *QUADRATIC)
 
@@ -76,13 +76,15 @@ class LaunchTest(ProgramTest):
 
     def test_nodes_that_slurm_has_lost_are_left_out(self):
         env = self.with_mocks(
-            srun="echo pmix_v4",
+            srun="echo pmi2 pmix_v4",
             squeue="echo 'n[1-4]'",
             sinfo="printf 'n1 alloc\\nn1 alloc\\nn2 down*\\nn3 alloc*\\nn4 drng\\n'",
         )
         env |= {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "4", "SLURM_NTASKS": "8"}
         words = self.launch("--min-workers", 1, "--dry-run", "--", "true", env=env).stdout.split()
-        self.assertLessEqual({"srun", "--ntasks=4", "--mpi=pmix", "--nodelist=n1,n4"}, set(words))
+        self.assertLessEqual(
+            {"srun", "--ntasks=4", f"--mpi={SLURM_MPI}", "--nodelist=n1,n4"}, set(words)
+        )
 
     def test_the_doctor_reports_every_rank(self):
         facts = json.loads(self.call(GOSSIP, "doctor", "--json", ranks=3).stdout)

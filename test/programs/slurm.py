@@ -7,7 +7,7 @@ import tempfile
 import time
 import unittest
 
-from harness import GOSSIP, ROOT, ProgramTest, wait_for
+from harness import GOSSIP, ROOT, SLURM_MPI, ProgramTest, wait_for
 
 
 class SlurmTest(ProgramTest):
@@ -22,6 +22,7 @@ class SlurmTest(ProgramTest):
         cls.addClassCleanup(subprocess.run, [script, "stop", folder.name], check=True)
         cls.cluster = {
             "SLURM_CONF": f"{folder.name}/slurm.conf",
+            "SLURM_MPI_TYPE": SLURM_MPI,
             "OMPI_MCA_mpi_yield_when_idle": "1",
             "PATH": f"{GOSSIP.parent}:{os.environ['PATH']}",
         }
