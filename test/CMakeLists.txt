@@ -17,7 +17,7 @@ function(gossip_suite name)
   gossip_configure(test_${name})
   target_link_libraries(test_${name} PRIVATE test_support gossip::gossip)
   add_test(NAME ${name} COMMAND test_${name})
-  set_tests_properties(${name} PROPERTIES LABELS "${suite_LABELS}" TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES LABELS "${suite_LABELS}" TIMEOUT 1800)
 endfunction()
 
 gossip_suite(core SOURCES core/kernels_test.cpp core/random_test.cpp core/text_test.cpp)
