@@ -36,7 +36,7 @@ class SlurmTest(ProgramTest):
     def start_again(self, job):
         """A requeued job would wait for two minutes."""
         wait_for(lambda: self.state_of(job) == "PENDING")
-        time.sleep(1.1)  # a node refuses a job in the second in which it revoked its credential
+        time.sleep(1.1)  # a node may refuse a job in the second of its revoked credential
         self.slurm("scontrol", "update", f"jobid={job}", "starttime=now")
 
     def wait_for_completion(self, job):
