@@ -1,7 +1,6 @@
 #include "libgossip/replica.hpp"
 
 #include <gossip/error.hpp>
-
 #include <gossip/optimizer.hpp>
 
 namespace gossip {
