@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(libgossip VERSION 0.1.0 LANGUAGES CXX)
+project(libgossip VERSION 0.2.0 LANGUAGES CXX)
 
 option(GOSSIP_BUILD_APPS "Build gossip and gossip-bench" ${PROJECT_IS_TOP_LEVEL})
 option(GOSSIP_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -7,7 +7,7 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which taught CMake this flag
   list(APPEND CMAKE_CUDA_COMPILE_FEATURES cuda_std_20)
 endif()
 
-find_package(gossip 0.1 REQUIRED)
+find_package(gossip 0.2 REQUIRED)
 
 add_executable(adamw adamw.cu)
 target_link_libraries(adamw PRIVATE gossip::gossip)

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(plugin LANGUAGES CXX)
 
-find_package(gossip 0.1 REQUIRED)
+find_package(gossip 0.2 REQUIRED)
 
 # Only the headers: a plugin takes the library's code from the program that loads it.
 add_library(plugin MODULE plugin.cpp)
