@@ -59,9 +59,13 @@ Cells split_cells(std::string_view line) {
 }
 
 /// A spreadsheet's error value is a bad cell. Read as a comment, it would silently drop an edge.
+/// A # among NetworkX's attributes, as in a colour, starts no comment either.
 std::size_t comment_start(std::string_view line) {
-  const std::size_t hash = std::min(line.find('#'), line.size());
-  for (const char* error : {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"}) {
+  std::size_t hash = line.find('#');
+  if (line.find('{') < hash) hash = line.find('#', line.rfind('}'));
+  if (hash == std::string::npos) return line.size();
+  for (const char* error :
+       {"#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}) {
     if (line.substr(hash).starts_with(error)) return line.size();
   }
   return hash;
@@ -71,17 +75,24 @@ std::size_t comment_start(std::string_view line) {
 std::string take_attributes(std::string& line) {
   const std::size_t brace = line.find('{');
   if (brace == std::string::npos) return "";
-  std::string attributes = line.substr(brace);
+  std::string attributes = line.substr(brace + 1);
   line.resize(brace);
   if (line.ends_with('"')) line.pop_back();
   std::erase_if(attributes, [](char letter) { return letter == '\'' || letter == '"'; });
-  replace_all(attributes, "np.float64(", "");
-  for (const std::string& entry : split(attributes.substr(1), ',')) {
+  for (const std::string& entry : split(attributes, ',')) {
     const Cells pair = split(entry, ':');
-    if (pair.size() == 2 && pair[0] == "weight")
-      return pair[1].substr(0, pair[1].find_first_of(")}"));
+    if (pair.size() == 2 && lower_case(pair[0]) == "weight")
+      return pair[1].substr(0, pair[1].find('}'));
   }
   return "";
+}
+
+/// NumPy and PyTorch print a scalar as np.float32(0.25) or tensor(0.25).
+std::string_view without_type(std::string_view cell) {
+  const std::size_t open = cell.find('(');
+  const bool is_typed = cell.starts_with("np.") || cell.starts_with("tensor(");
+  if (!is_typed || open == std::string::npos || !cell.ends_with(')')) return cell;
+  return cell.substr(open + 1, cell.size() - open - 2);
 }
 
 }  // namespace
@@ -96,6 +107,8 @@ TableFile::TableFile(std::string path, std::string_view kind)
     ++number;
     end = std::min(text.find('\n', start), text.size());
     std::string line = text.substr(start, end - start);
+    if (line.starts_with("# ") && sections_.front().empty())
+      leading_comments_.push_back({number, split_cells(trim(line.substr(2)))});
     const std::string weight = take_attributes(line.erase(comment_start(line)));
     if (trim(line).starts_with('%') || trim(line).starts_with("//")) continue;
 
@@ -106,7 +119,8 @@ TableFile::TableFile(std::string path, std::string_view kind)
         cells[0].find_first_not_of('-') == std::string::npos) {
       sections_.emplace_back();
     } else if (!cells.empty()) {
-      sections_.back().push_back({number, std::move(cells)});
+      sections_.back().push_back(
+          {number, std::move(cells), trim(line).find(' ') != std::string::npos});
     }
   }
   std::erase_if(sections_, [](const Section& section) { return section.empty(); });
@@ -114,7 +128,7 @@ TableFile::TableFile(std::string path, std::string_view kind)
 }
 
 std::optional<TableFile::Number> TableFile::parse(std::string_view cell) {
-  std::string text(cell);
+  std::string text(without_type(cell));
   std::replace(text.begin(), text.end(), ',', '.');
   if (const Cells parts = split(text, '/'); parts.size() == 2) {
     const std::optional<double> above = parse_number(parts[0]);

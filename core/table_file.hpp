@@ -16,6 +16,7 @@ class TableFile {
   struct Row {
     int line = 0;
     std::vector<std::string> cells;  // the last is never empty
+    bool has_spaces = false;
   };
 
   struct Number {
@@ -30,6 +31,8 @@ class TableFile {
 
   /// None is empty.
   [[nodiscard]] const std::vector<Section>& sections() const { return sections_; }
+  /// The comments above the first row, split into cells. numpy.savetxt writes its header as one.
+  [[nodiscard]] const Section& leading_comments() const { return leading_comments_; }
   [[nodiscard]] const std::string& path() const { return path_; }
 
   /// A decimal, or a fraction such as 1/3.
@@ -43,6 +46,7 @@ class TableFile {
  private:
   std::string path_;
   std::vector<Section> sections_;
+  Section leading_comments_;
 };
 
 /// A sum of written numbers that ought to be 1.

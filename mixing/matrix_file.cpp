@@ -2,10 +2,13 @@
 #include "core/table_file.hpp"
 #include "mixing/rules.hpp"
 
+#include <gossip/text.hpp>
+
 #include <fmt/format.h>
 #include <Eigen/Core>
 
 #include <algorithm>
+#include <set>
 #include <span>
 
 namespace gossip::mixings {
@@ -32,6 +35,18 @@ bool counts_up(const Row& row) {
   return true;
 }
 
+/// Whether the names end in the workers' numbers, from 0 or 1, but in another order.
+bool numbers_workers_out_of_order(const std::vector<std::string>& names) {
+  std::vector<std::int64_t> numbers;
+  for (const std::string& name : names)
+    numbers.push_back(
+        parse_integer(name.substr(name.find_last_not_of("0123456789") + 1)).value_or(-1));
+  const std::set<std::int64_t> distinct(numbers.begin(), numbers.end());
+  const std::int64_t least = *distinct.begin();
+  return (least == 0 || least == 1) && distinct.size() == names.size() &&
+         *distinct.rbegin() - least + 1 == std::ssize(names) && !std::ranges::is_sorted(numbers);
+}
+
 class MatrixReader {
  public:
   MatrixReader(const std::string& path, const Topology& topology)
@@ -48,7 +63,9 @@ class MatrixReader {
     }
     const auto matrices = std::make_shared<std::vector<Eigen::MatrixXd>>();
     for (const TableFile::Section& section : file_.sections()) {
-      matrices->push_back(read_matrix(body_of(section), std::ssize(*matrices)));
+      const std::span<const Row> body = body_of(section);
+      require_worker_order(std::span(section).first(section.size() - n_), body);
+      matrices->push_back(read_matrix(body, std::ssize(*matrices)));
     }
     Mixing::Weights weights{[matrices](int from, const Edge& edge, std::int64_t round) {
       return (*matrices)[round % matrices->size()](edge.peer, from);
@@ -61,7 +78,8 @@ class MatrixReader {
 
  private:
   [[nodiscard]] std::span<const Row> body_of(std::span<const Row> rows) const {
-    while (rows.size() > n_ && (!has_numbers(rows.front()) || counts_up(rows.front())))
+    while (rows.size() > n_ &&
+           (!has_numbers(rows.front()) || counts_up(rows.front()) || rows.front().cells[0].empty()))
       rows = rows.subspan(1);
     if (rows.size() != n_) {
       file_.fail(rows.back(),
@@ -70,6 +88,28 @@ class MatrixReader {
                              rows.size(), n_));
     }
     return rows;
+  }
+
+  /// Position decides whose weight a cell is, so names in another order would be misread.
+  void require_worker_order(std::span<const Row> headings, std::span<const Row> rows) const {
+    const auto refuse = [&](const Row& row, const char* which) {
+      file_.fail(row, fmt::format("the {} are not in the workers' order; sort the rows and the "
+                                  "columns alike, from worker 0 on",
+                                  which));
+    };
+    std::vector<std::string> labels;
+    for (const Row& row : rows) {
+      if (row.cells.size() > n_) labels.push_back(row.cells[0]);
+    }
+    if (labels.size() == n_ && numbers_workers_out_of_order(labels)) refuse(rows.front(), "rows");
+    for (const Row& heading : headings) {
+      if (heading.cells.size() < n_) continue;
+      const std::vector<std::string> names(heading.cells.end() - static_cast<std::ptrdiff_t>(n_),
+                                           heading.cells.end());
+      if (numbers_workers_out_of_order(names) ||
+          (names != labels && std::ranges::is_permutation(names, labels)))
+        refuse(heading, "columns");
+    }
   }
 
   Eigen::MatrixXd read_matrix(std::span<const Row> rows, std::int64_t phase) {

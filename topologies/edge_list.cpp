@@ -1,5 +1,5 @@
 // `file:PATH`: an edge a line, with an optional weight; `---` starts the next phase.
-#include "core/table_file.hpp"
+#include "topologies/edge_columns.hpp"
 #include "topologies/listed_topology.hpp"
 
 #include <fmt/format.h>
@@ -14,46 +14,6 @@ namespace {
 
 using Row = TableFile::Row;
 
-struct Columns {
-  std::size_t from = 0;
-  std::size_t to = 1;
-  std::size_t weight = 2;
-  std::size_t count = 3;
-};
-
-bool is_heading(const Row& row) {
-  const auto is_number = [&](std::size_t i) {
-    return i < row.cells.size() && TableFile::parse(row.cells[i]);
-  };
-  // "O 1" and "n/a 1" are more likely broken edges than titles, but "Graph 8" is a title.
-  const std::string& first = row.cells[0];
-  const bool is_word = first.size() > 3 &&
-                       std::all_of(first.begin(), first.end(),
-                                   [](unsigned char letter) { return std::isalpha(letter) != 0; });
-  return !is_number(0) && (!is_number(1) || is_word);
-}
-
-/// A header that names its columns may have them in any order, and others besides.
-void read_heading(const Row& row, Columns& columns) {
-  const auto find = [&](std::initializer_list<std::string_view> names) {
-    const auto cell = std::find_if(row.cells.begin(), row.cells.end(), [&](std::string name) {
-      for (char& letter : name)
-        letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-      return std::find(names.begin(), names.end(), name) != names.end();
-    });
-    return static_cast<std::size_t>(cell - row.cells.begin());
-  };
-  const std::size_t count = row.cells.size();
-  const std::size_t from = find({"from", "source", "src", "sender"});
-  const std::size_t to = find({"to", "target", "dst", "destination", "receiver"});
-  if (from < count && to < count) {
-    const std::size_t weight = find({"weight", "w", "share"});
-    columns = {from, to, count == 2 ? 2 : weight, std::max<std::size_t>(count, 3)};
-  } else if (row.cells[0].empty() && count >= 3) {
-    columns = {1, 2, 3, 4};  // after a column of row numbers
-  }
-}
-
 class EdgeListReader {
  public:
   EdgeListReader(const std::string& path, int workers, bool directed)
@@ -61,11 +21,15 @@ class EdgeListReader {
 
   Built read() {
     Listed listed{"file:" + file_.path() + (directed_ ? ":directed" : ""), workers_};
+    for (const Row& comment : file_.leading_comments()) columns_.read_comment(comment);
     for (const TableFile::Section& section : file_.sections()) {
       const auto first_edge = std::find_if_not(section.begin(), section.end(), is_heading);
-      for (auto row = section.begin(); row != first_edge; ++row) read_heading(*row, columns_);
-      if (first_edge != section.end())
-        listed.phases.push_back(read_phase({first_edge, section.end()}));
+      for (auto row = section.begin(); row != first_edge; ++row) columns_.read_heading(*row);
+      if (first_edge == section.end()) continue;
+      listed.phases.push_back(read_phase({first_edge, section.end()}));
+      if (listed.phases.size() > 1) continue;
+      if (const std::string doubt = doubt_about(section, first_edge); !doubt.empty())
+        listed.notes.push_back(fmt::format("{}, {}", file_.path(), doubt));
     }
     if (listed.phases.empty()) {
       file_.fail("it has no edges; write two worker numbers, counted from 0, on each line");
@@ -94,6 +58,38 @@ class EdgeListReader {
   };
 
   using Entries = std::map<std::pair<int, int>, Entry>;
+
+  /// Says what else the top of the file could have meant, if anything.
+  [[nodiscard]] std::string doubt_about(const TableFile::Section& rows,
+                                        TableFile::Section::const_iterator first_edge) const {
+    const std::vector<std::string>& cells = first_edge->cells;
+    if (columns_.has_header) {
+      const bool has_unused_fraction =
+          !*weighted_ && std::ranges::any_of(cells, [](const auto& cell) {
+            const auto number = TableFile::parse(cell);
+            return number && number->value > 0 && number->value < 1;
+          });
+      if (!has_unused_fraction) return "";
+      return fmt::format(
+          "line {}: only the two workers are read; if a column holds weights, name it 'weight'",
+          first_edge->line);
+    }
+    if (first_edge != rows.begin()) {
+      const Row& above = *std::prev(first_edge);
+      const auto number = above.cells.size() == 2 ? TableFile::parse(above.cells[1]) : std::nullopt;
+      if (!number || number->value >= workers_) return "";
+      return fmt::format(
+          "line {}: it was read as a title, not an edge; if it is one, start it with #",
+          above.line);
+    }
+    const bool counts_columns =
+        cells[0] == "0" && cells[1] == "1" && (cells.size() == 2 || cells[2] == "2");
+    if (!counts_columns || first_edge->has_spaces) return "";
+    return fmt::format(
+        "line {}: it was read as an edge, but may be the header that pandas writes; if so, replace "
+        "it with 'source,target', and if not, put that above it",
+        first_edge->line);
+  }
 
   [[nodiscard]] bool mentions_worker_0() const {
     for (const TableFile::Section& section : file_.sections()) {
@@ -124,7 +120,7 @@ class EdgeListReader {
       file_.fail(row, fmt::format("it has {} cells; write two workers, and at most a weight",
                                   row.cells.size()));
     }
-    const bool given = columns_.weight < row.cells.size();
+    const bool given = columns_.names_weight || columns_.weight < row.cells.size();
     if (weighted_.value_or(given) != given) {
       file_.fail(row, "some edges have a weight and some none; give all a weight, or none");
     }
@@ -187,7 +183,7 @@ class EdgeListReader {
   TableFile file_;
   int workers_;
   bool directed_;
-  Columns columns_;
+  EdgeColumns columns_;
   std::optional<bool> weighted_;
   bool renormalised_ = false;
 };

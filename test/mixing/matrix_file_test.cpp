@@ -50,6 +50,10 @@ TEST_CASE("a bad matrix names the line or column, and the cause") {
   refuse("line 2: it has 2 cells", "1,0,0\n0,1\n0,0,1");
   refuse("has 2 rows, but there are 3 workers", "1,0\n0,1");
   refuse("line 3: 'NaN' is not a number", "1,0,0\n0,1,0\n0,0,NaN");
+  const std::string body = "\n0.5,0.5,0\n0.5,0,0.5\n0,0.5,0.5";
+  refuse("line 1: the columns are not in the workers' order", "w2,w1,w0" + body);
+  refuse("line 1: the columns are not", ",b,a,c\na,0.5,0.5,0\nb,0.5,0,0.5\nc,0,0.5,0.5");
+  refuse("line 2: the rows are not", ",1,0,2\n1,0.5,0.5,0\n0,0.5,0,0.5\n2,0,0.5,0.5");
   refuse("no edge from worker 2 to 0", "0.5,0,0.25\n0.5,0.5,0\n0,0.5,0.75", "chain");
   refuse("a matrix for each phase", "1,0,0\n0,1,0\n0,0,1", "exponential");
   refuse("no spectral gap", "1,0,0\n0,1,0\n0,0,1");

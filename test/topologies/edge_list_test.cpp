@@ -4,6 +4,8 @@
 
 #include <gossip/schedule.hpp>
 
+#include <fmt/ranges.h>
+
 namespace gossip::test {
 namespace {
 
@@ -25,7 +27,8 @@ TEST_CASE("edge lists read alike however they were saved") {
         "sep=;\n0;1;\n1;2;\n;;\n", "0 1 {}\n1 2 {}\n", "0, 1\n1, 0\n1, 2\n1, 2\n2, 2\n",
         "\"0\",\"1\"\n\"1.0\",\"2.0\"\n", ",a,b\n0,0,1\n1,1,2\n",
         "Source,Target,Type\n0,1,Undirected\n1,2,Undirected\n", "---\n0 1\n1 2\n---\n",
-        "from node,to node\n0,1\n1,2\n", "0 1 {'color': 'red'}\n1 2 {}"}) {
+        "from node,to node\n0,1\n1,2\n", "0 1 {'color': 'red'}\n1 2 {}", ",0,1\n0,0,1\n1,1,2\n",
+        "# from to weight\n0 1\n1 2"}) {
     CHECK_MESSAGE(read(text).matrix(0) == clean, std::string(text));
   }
 }
@@ -35,7 +38,10 @@ TEST_CASE("weights, directions and phases are read") {
   for (const char* text :
        {"0 1 0.25\n1 2 0.5", "0;1;0,25\n1;2;0,5", "0\t1\t0,25\n1\t2\t1/2",
         "0 1 {'weight': 0.25}\n1 2 {'id': 7, 'weight': np.float64(0.5)}",
-        "0,1,\"0,25\"\n1,2,5e-1\n0,0,0.75", "weight,target,source\n0.25,0,1\n0.5,1,2"}) {
+        "0,1,\"0,25\"\n1,2,5e-1\n0,0,0.75", "weight,target,source\n0.25,0,1\n0.5,1,2",
+        "# weight,target,source\n0.25 0 1\n0.5 1 2",
+        "0 1 {'weight': np.float32(0.25)}\n1 2 {'weight': tensor(0.5000)}",
+        "0 1 {'color': '#f00', 'weight': 0.25}\n1 2 {'color': '#00f', 'Weight': 0.5} # last"}) {
     CHECK_MESSAGE(read(text).matrix(0) == weighted, std::string(text));
   }
 
@@ -46,6 +52,18 @@ TEST_CASE("weights, directions and phases are read") {
   const Schedule rounded = read("0 1 0.33\n0 2 0.33\n1 2 0.33\n0 0 0.33\n1 1 0.33\n2 2 0.33");
   CHECK(rounded.matrix(0)[0][1] == doctest::Approx(1.0 / 3));
   CHECK(rounded.notes().size() == 1);
+}
+
+TEST_CASE("an edge list whose top could mean something else gets a note") {
+  const auto notes = [](const std::string& text) {
+    return fmt::to_string(fmt::join(read(text).notes(), "\n"));
+  };
+  CHECK(notes("0,1\n0,2\n2,1").find("line 1: it was read as an edge, but may be the header") !=
+        std::string::npos);
+  CHECK(notes("zero 1\n0 2\n2 1").find("line 1: it was read as a title") != std::string::npos);
+  CHECK(notes("from,to,cost\n0,1,0.5\n1,2,0.25").find("name it 'weight'") != std::string::npos);
+  for (const char* text : {"source,target\n0,1\n1,2", "0 1\n1 2", "1,2\n0,1", "Nodes,3\n0,1\n1,2"})
+    CHECK_MESSAGE(notes(text).empty(), std::string(text));
 }
 
 TEST_CASE("the built-in social graph is the published one") {
@@ -68,6 +86,11 @@ TEST_CASE("a bad edge list names the line and the cause") {
   refuse("line 1: 'O' is not a number", "O 1\n1 2\n2 0");
   refuse("line 1: '#REF!' is not a number", "#REF!,1\n1,2\n2,0");
   refuse("line 1: 'n/a' is not a number", "n/a,1\n1,2\n2,0");
+  refuse("line 1: 'NaN' is not a number", "NaN,NaN\n1,2\n2,0");
+  refuse("line 1: 'about' is not a number", "about 0,1\n1,2\n2,0");
+  refuse("line 1: 'zero' is not a number", "zero,1,0.5\n1,2,0.5\n2,0,0.5");
+  refuse("line 1: 'Fraction(1' is not", "0 1 {'weight': Fraction(1, 4)}");
+  refuse("line 2: cell 3 is empty", "source,target,weight\n0,1,\n1,2,");
   refuse("line 1: cell 2 is empty", "0\n1 2");
   refuse("line 1: it has 4 cells", "0 1 0.5 9");
   refuse("line 2: some edges have a weight", "0 1 0.5\n1 2");
