@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 #include <system_error>
 
@@ -28,16 +29,14 @@ std::optional<std::string> from_utf16(std::string bytes) {
   return in_left == 0 ? std::optional(text) : std::nullopt;
 }
 
-std::string with_line_feeds(std::string_view text) {
-  std::string result;
+/// It works in place, since a table may take much of the memory.
+void use_line_feeds(std::string& text) {
+  std::size_t kept = 0;
   for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '\r') {
-      result += text[i];
-    } else if (i + 1 == text.size() || text[i + 1] != '\n') {
-      result += '\n';
-    }
+    if (text[i] == '\r' && text[i + 1] == '\n') continue;
+    text[kept++] = text[i] == '\r' ? '\n' : text[i];
   }
-  return result;
+  text.resize(kept);
 }
 
 }  // namespace
@@ -53,14 +52,22 @@ std::string read_text_file(const std::string& path, std::string_view kind, std::
   const auto close = [](std::FILE* open) { std::fclose(open); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
   if (!file) throw system_refusal();
+  const auto require_within_limit = [&](std::uintmax_t size) {
+    if (size <= max_bytes) return;
+    throw refusal(fmt::format("it is over the limit of {}; is it the right file?",
+                              format_bytes(static_cast<double>(max_bytes))));
+  };
   std::string text;
+  // A pipe has no size, so the limit is checked while reading too.
+  std::error_code has_no_size;
+  if (const std::uintmax_t size = std::filesystem::file_size(path, has_no_size); !has_no_size) {
+    require_within_limit(size);
+    text.reserve(size);
+  }
   std::array<char, 1 << 16> piece{};
   while (const std::size_t count = std::fread(piece.data(), 1, piece.size(), file.get())) {
     text.append(piece.data(), count);
-    if (text.size() > max_bytes) {
-      throw refusal(fmt::format("it is over the limit of {}; is it the right file?",
-                                format_bytes(static_cast<double>(max_bytes))));
-    }
+    require_within_limit(text.size());
   }
   if (std::ferror(file.get()) != 0) throw system_refusal();
 
@@ -69,8 +76,9 @@ std::string read_text_file(const std::string& path, std::string_view kind, std::
   }
   if (text.find('\0') != std::string::npos) throw refusal("it is not text; save it as UTF-8");
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  return with_line_feeds(std::string_view(text).substr(
-      text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  use_line_feeds(text);
+  return text;
 }
 
 }  // namespace gossip

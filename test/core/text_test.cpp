@@ -5,6 +5,8 @@
 #include <gossip/text.hpp>
 #include <gossip/text_file.hpp>
 
+#include <filesystem>
+
 namespace gossip::test {
 
 TEST_CASE("a number must be the whole text, and finite") {
@@ -45,6 +47,13 @@ TEST_CASE("text files read alike however they were saved") {
   check_refusal("not text", [] { read_text_file(ScratchFile("a\0b"s).path(), "file", 100); });
   check_refusal("over the limit", [] { read_text_file("/dev/zero", "file", 100); });
   check_refusal("Is a directory", [] { read_text_file("/", "file", 100); });
+}
+
+TEST_CASE("a file over the limit is refused before it is read") {
+  const ScratchFile sparse("");
+  constexpr std::size_t limit = std::size_t{1} << 40;  // more than could be held in memory
+  std::filesystem::resize_file(sparse.path(), limit + 1);
+  check_refusal("over the limit of 1.0 TiB", [&] { read_text_file(sparse.path(), "file", limit); });
 }
 
 }  // namespace gossip::test
