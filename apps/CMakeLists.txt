@@ -2,6 +2,8 @@ find_package(tomlplusplus 3 REQUIRED)
 find_package(PNG 1.6 REQUIRED)
 find_path(TURBOJPEG_INCLUDE_DIR turbojpeg.h REQUIRED)
 find_library(TURBOJPEG_LIBRARY turbojpeg REQUIRED)
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 set(BLA_VENDOR OpenBLAS)
 find_package(BLAS REQUIRED)
 
@@ -11,14 +13,16 @@ add_library(gossip_app_host OBJECT
   commands/graph.cpp commands/job.cpp commands/launch.cpp commands/report.cpp commands/sweep.cpp
   commands/train.cpp
   compat/choco.cpp compat/compat.cpp compat/old_flags.cpp compat/sgp.cpp
-  data/cifar.cpp data/corpus.cpp data/csv.cpp data/csv_records.cpp data/dataset.cpp data/feeder.cpp
+  data/cifar.cpp data/corpus.cpp data/csv.cpp data/csv_label_column.cpp data/csv_layout.cpp
+  data/csv_records.cpp data/dataset.cpp data/feeder.cpp
   data/folder.cpp data/idx_file.cpp data/idx_folder.cpp data/image_codecs.cpp data/image_crops.cpp
   data/image_folders.cpp data/known_data.cpp data/label_book.cpp data/libsvm.cpp data/lines.cpp
-  data/npy_data.cpp data/npy_file.cpp data/source.cpp data/synthetic.cpp
+  data/npy_data.cpp data/npy_file.cpp data/source.cpp data/synthetic.cpp unicode.cpp
   models/catalogue.cpp models/cpu_mlp.cpp models/deep_tasks.cpp models/initial_weights.cpp
   models/mirrored_model.cpp models/mlp.cpp models/model.cpp models/quadratic.cpp
   models/sparse_logistic.cpp
-  report/figures.cpp report/methods.cpp report/run_results.cpp report/table.cpp report/table_formats.cpp
+  report/figures.cpp report/latex.cpp report/methods.cpp report/run_results.cpp report/table.cpp
+  report/table_formats.cpp
   sweep/identity.cpp sweep/local_runner.cpp sweep/plan.cpp sweep/slurm_runner.cpp sweep/standing.cpp
   sweep/sweep_file.cpp
   system/folder_lock.cpp system/host_file.cpp system/process.cpp system/slurm.cpp system/starter.cpp
@@ -35,8 +39,8 @@ target_include_directories(gossip_app_host PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(gossip_app_host
   PUBLIC gossip_engine fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE BLAS::BLAS CLI11::CLI11 Eigen3::Eigen tomlplusplus::tomlplusplus ZLIB::ZLIB PNG::PNG
-          ${TURBOJPEG_LIBRARY})
-target_include_directories(gossip_app_host SYSTEM PRIVATE ${TURBOJPEG_INCLUDE_DIR})
+          ${TURBOJPEG_LIBRARY} ${UTF8PROC_LIBRARY})
+target_include_directories(gossip_app_host SYSTEM PRIVATE ${TURBOJPEG_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
 if(GOSSIP_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # which then warns of its own <regex>
   set_source_files_properties(system/host_file.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)
 endif()

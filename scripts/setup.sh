@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 build_packages=(
   g++ cmake ninja-build ccache libopenmpi-dev openmpi-bin libeigen3-dev libopenblas-dev
   libcli11-dev libfmt-dev libhwy-dev nlohmann-json3-dev libtomlplusplus-dev zlib1g-dev
-  libpng-dev libturbojpeg0-dev dataset-fashion-mnist
+  libpng-dev libturbojpeg0-dev libutf8proc-dev dataset-fashion-mnist
 )
 # shellcheck disable=SC2034
 test_packages=(
@@ -41,6 +41,7 @@ is_provided() {
     zlib1g-dev) has_header zlib.h ;;
     libpng-dev) has_header png.h ;;
     libturbojpeg0-dev) has_header turbojpeg.h ;;
+    libutf8proc-dev) has_header utf8proc.h ;;
     bible-kjv) command -v bible ;;
     doctest-dev) has_header doctest/doctest.h ;;
     libboost-context-dev) has_header boost/context/fiber.hpp ;;
@@ -94,6 +95,7 @@ require_python_tools() {
 # Debian's build_packages by their names at conda-forge, without the compilers and MPI.
 conda_packages=(
   cmake ninja eigen=3.4 openblas cli11 fmt libhwy nlohmann_json tomlplusplus zlib libpng libjpeg-turbo
+  libutf8proc
 )
 
 # from_conda_forge FOLDER PACKAGE...

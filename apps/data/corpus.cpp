@@ -3,6 +3,7 @@
 #include "data/folder.hpp"
 #include "data/known_data.hpp"
 #include "data/lines.hpp"
+#include "unicode.hpp"
 
 #include <gossip/checksum.hpp>
 #include <gossip/error.hpp>
@@ -38,7 +39,7 @@ class CorpusReader {
   int number_of(std::string word, Part part) {
     if (part != Part::train && !numbers_.contains(word)) word = "<unk>";
     const auto [entry, is_new] = numbers_.try_emplace(word, static_cast<int>(numbers_.size()));
-    if (is_new) corpus.vocabulary.push_back(std::move(word));
+    if (is_new) require_utf8(corpus.vocabulary.emplace_back(std::move(word)));
     if (numbers_.size() > max_words) {
       throw InputError(fmt::format(
           "there are over {} different words; replace the rare ones by <unk>", max_words));

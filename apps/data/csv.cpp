@@ -1,234 +1,185 @@
 // A table with one sample a row: numbers, and a label.
-#include "blame.hpp"
-#include "data/csv_records.hpp"
+#include "data/csv_table.hpp"
 #include "data/label_book.hpp"
 #include "data/readers.hpp"
 
 #include <gossip/text.hpp>
-#include <gossip/text_file.hpp>
-
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 #include <utility>
 
 namespace gossip::app {
 namespace {
 
-using Cells = std::vector<std::string>;
-
-constexpr std::size_t max_bytes = std::size_t{2} << 30;
-
-bool is_one_of(const std::string& cell, Names names) {
-  return std::ranges::count(names, lower_case(cell)) > 0;
-}
-
-bool names_labels(const std::string& cell) {
-  return is_one_of(cell, {"label", "labels", "class", "target"});
-}
-
-/// Rather than a number that is written in some other way, such as 1.234,5.
-bool is_word(const std::string& cell) {
-  return std::ranges::none_of(cell,
-                              [](unsigned char letter) { return std::isdigit(letter) != 0; }) ||
-         std::ranges::any_of(cell, [](unsigned char letter) { return std::isalpha(letter) != 0; });
-}
-
-class Table {
+/// Reads the features of one table, which must agree on their notation.
+class FeatureReader {
  public:
-  explicit Table(std::string path)
-      : path_(std::move(path)),
-        text_(read_text_file(path_, "table", max_bytes)),
-        shape_(find_shape(text_)) {
-    if (shape_.width == 0)
-      fail(
-          "it has no rows of equally many cells; write one sample a row, with commas between the "
-          "cells");
-    for_each_record([&](const Cells& cells) {
-      if (is_sample(cells)) return false;
-      if (cells.size() == shape_.width) header_ = cells;
-      ++leading_records_;
-      return true;
-    });
-    has_index_ = !header_.empty() && shape_.width > 2 &&
-                 is_one_of(header_[0], {"", "id", "index", "unnamed: 0"});
-  }
+  explicit FeatureReader(const CsvTable& table) : table_(table), columns_(table.layout().width) {}
 
-  [[noreturn]] void fail(std::string_view cause) const {
-    throw InputError(fmt::format("{}: {}", path_, cause));
-  }
-
-  /// "3 ('height')".
-  [[nodiscard]] std::string describe(std::size_t column) const {
-    return fmt::format("{}{}", column + 1,
-                       header_.empty() ? "" : fmt::format(" ('{:.40}')", header_[column]));
-  }
-
-  /// `wanted` is a name, a number from 1, or "auto".
-  [[nodiscard]] std::size_t label_column(const std::string& wanted) const {
-    if (const auto named = std::ranges::find(header_, wanted); named != header_.end())
-      return named - header_.begin();
-    if (wanted == "auto") return guess_label_column();
-    const std::int64_t number = parse_integer(wanted).value_or(0);
-    if (number >= 1 && std::cmp_less_equal(number, shape_.width)) return number - 1;
-    fail(fmt::format(
-        "it has no column '{}'; give --label-column a name of its header, or a number from 1 to {}",
-        wanted, shape_.width));
-  }
-
-  Samples read(std::size_t label_column, LabelBook& book) {
-    const std::size_t first = has_index_ && label_column != 0 ? 1 : 0;
-    std::vector<float> values;
-    std::vector<int> labels;
-    for_each_sample([&](const Cells& cells) {
-      labels.push_back(book.number_of(cells[label_column]));
-      for (std::size_t column = first; column < cells.size(); ++column) {
-        if (column != label_column) values.push_back(feature(cells[column], column));
-      }
-    });
-    if (labels.empty()) fail("it has no row of numbers");
-    return {values.size() / labels.size(), std::move(values), std::move(labels)};
-  }
-
-  void require_columns_of(const Table& train) const {
-    const bool both_named = !header_.empty() && !train.header_.empty();
-    if (shape_.width == train.shape_.width && has_index_ == train.has_index_ &&
-        (!both_named || header_ == train.header_))
-      return;
-    fail(fmt::format("its {} columns are not the {} of '{}'; give both the same, in one order",
-                     shape_.width, train.shape_.width, train.path_));
-  }
-
-  [[nodiscard]] bool has_index() const { return has_index_; }
-
- private:
-  template <class Body>
-  void for_each_record(const Body& body) const {
-    CsvRecords records(text_, shape_.separator);
-    blame([&] { return fmt::format("{}, line {}", path_, records.line()); },
-          [&] {
-            for (Cells cells; records.next(cells) && body(cells);) continue;
-          });
-  }
-
-  template <class Body>
-  void for_each_sample(const Body& body) const {
-    std::size_t seen = 0;
-    for_each_record([&](const Cells& cells) {
-      if (seen++ < leading_records_) return true;
-      if (cells.size() != shape_.width) {
-        throw InputError(
-            fmt::format("it has {} cells where the other rows have {}; complete or drop it",
-                        cells.size(), shape_.width));
-      }
-      body(cells);
-      return true;
-    });
-  }
-
-  [[nodiscard]] std::optional<double> number(std::string cell) const {
-    if (shape_.separator != ',') std::ranges::replace(cell, ',', '.');
-    return parse_number(cell);
-  }
-
-  /// Rather than a title or a header. pandas names columns 0, 1, 2, ...
-  [[nodiscard]] bool is_sample(const Cells& cells) const {
-    std::size_t numbers = 0;
-    std::size_t counting = 0;
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      const std::optional<double> value = number(cells[i]);
-      numbers += value ? 1 : 0;
-      counting += cells[i] == std::to_string(i - (cells[0].empty() ? 1 : 0)) ? 1 : 0;
-    }
-    const bool counts_columns = leading_records_ == 0 && counting == numbers && counting >= 4;
-    return 2 * numbers >= shape_.width && !counts_columns &&
-           std::ranges::none_of(cells, names_labels);
-  }
-
-  float feature(const std::string& cell, std::size_t column) {
-    const std::optional<double> value = number(cell);
-    if (!value || std::abs(*value) > std::numeric_limits<float>::max()) {
-      throw InputError(
-          fmt::format("column {} holds '{:.40}', which is no finite number; mend it, or give the "
-                      "labels' column with --label-column",
-                      describe(column), cell));
-    }
+  float read(const CsvRecord& record, std::size_t column) {
+    const std::string& cell = record.cells[column];
+    const std::optional<double> value = table_.layout().number(cell);
+    if (!value || std::abs(*value) > std::numeric_limits<float>::max()) refuse(cell, column);
     const std::size_t mark = cell.find_first_of(".,");
-    if (mark != std::string::npos &&
-        std::exchange(decimal_mark_, cell[mark]) == (cell[mark] == '.' ? ',' : '.')) {
+    Notation& notation = columns_[column];
+    if (mark == std::string::npos) {
+      notation.has_unmarked = true;
+      return static_cast<float>(*value);
+    }
+    if (std::exchange(mark_, cell[mark]) == (cell[mark] == '.' ? ',' : '.')) {
       throw InputError(
           fmt::format("'{}' has another decimal mark than the numbers before it; use one, and none "
                       "for thousands",
                       cell));
     }
+    if (cell.size() != mark + 4 || std::abs(*value) < 1 || std::abs(*value) >= 1000) {
+      mark_is_decimal_ = true;
+    } else if (notation.line == 0) {
+      notation = {notation.has_unmarked, record.line, cell};
+    }
     return static_cast<float>(*value);
   }
 
-  [[nodiscard]] std::size_t guess_label_column() const {
-    if (const auto named = std::ranges::find_if(header_, names_labels); named != header_.end())
-      return named - header_.begin();
-    const std::size_t first = has_index_ ? 1 : 0;
-    const std::size_t last = shape_.width - 1;
-    std::vector<std::size_t> texts(shape_.width);
-    std::array<std::set<double>, 2>
-        ends;  // their different values, of which an infinite one stands for any fraction
-    std::size_t rows = 0;
-    for_each_sample([&](const Cells& cells) {
-      ++rows;
-      for (std::size_t column = first; column <= last; ++column) {
-        const std::optional<double> value = number(cells[column]);
-        if (!value) {
-          texts[column] += is_word(cells[column]) ? 1 : 0;
-        } else if (column == first || column == last) {
-          ends[column == last ? 1 : 0].insert(*value == std::floor(*value) ? *value : HUGE_VAL);
-        }
-      }
-    });
-    if (const auto most = std::ranges::max_element(texts); 2 * *most > rows)
-      return most - texts.begin();
-    const auto could_label = [](const std::set<double>& values) {
-      return values.size() > 1 && !values.contains(HUGE_VAL);
-    };
-    if (!could_label(ends[0])) return last;
-    if (!could_label(ends[1])) return first;
-    constexpr std::size_t few = 20;
-    if (ends[1].size() <= std::max(few, ends[0].size())) return last;
-    fail(fmt::format("the labels could be column {} or {}; say which with --label-column",
-                     describe(first), describe(last)));
+  /// 1,234 among whole numbers may have a thousands separator, unless another cell rules that out.
+  void require_unambiguous_mark() const {
+    if (mark_is_decimal_ || (mark_ == '.' && table_.layout().separator != ';')) return;
+    for (std::size_t column = 0; column < columns_.size(); ++column) {
+      const Notation& notation = columns_[column];
+      if (!notation.has_unmarked || notation.line == 0) continue;
+      throw InputError(fmt::format(
+          "{}, line {}: the mark in '{}', in column {}, may be decimal or for thousands; remove "
+          "it, or add a 0 at the end if it is decimal",
+          table_.path, notation.line, notation.cell, table_.describe(column)));
+    }
   }
 
-  std::string path_;
-  std::string text_;
-  CsvShape shape_;
-  Cells header_;
-  std::size_t leading_records_ = 0;
-  bool has_index_ = false;
-  char decimal_mark_ = 0;
+ private:
+  struct Notation {
+    bool has_unmarked = false;
+    /// The first cell with three digits after its mark.
+    std::size_t line = 0;
+    std::string cell;
+  };
+
+  [[noreturn]] void refuse(const std::string& cell, std::size_t column) const {
+    const std::string name = table_.describe(column);
+    if (cell.empty())
+      throw InputError(fmt::format("column {} is empty; fill it in, or drop the sample", name));
+    const char* cause = "is no finite number in plain notation; write it as -1234.5";
+    if (kind_of(cell) == CellKind::missing)
+      cause = "marks a missing value; fill it in, or drop the sample";
+    if (kind_of(cell) == CellKind::word) {
+      cause =
+          "is text, and features must be numbers; correct it, encode or remove the column, or if "
+          "it holds the labels, name it with --label-column";
+    }
+    throw InputError(fmt::format("column {} holds '{:.40}', which {}", name, cell, cause));
+  }
+
+  const CsvTable& table_;
+  std::vector<Notation> columns_;
+  char mark_ = 0;
+  bool mark_is_decimal_ = false;
 };
+
+int read_label(const CsvTable& table, std::string cell, std::size_t column, LabelBook& book) {
+  if (table.layout().number(cell)) std::ranges::replace(cell, ',', '.');
+  try {
+    return book.number_of(cell);
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("{}; the labels are column {}", error.what(), table.describe(column)));
+  }
+}
+
+/// Returns true if each feature of the last row is the sum of those above it.
+bool ends_in_totals(const std::vector<float>& values, std::size_t width) {
+  constexpr std::size_t fewest_rows = 5;  // Among fewer, it may be chance.
+  if (values.size() < fewest_rows * width) return false;
+  const std::size_t last_row = values.size() - width;
+  std::vector<double> sums(width);
+  std::vector<double> largest(width);
+  for (std::size_t i = 0; i < last_row; ++i) {
+    sums[i % width] += values[i];
+    largest[i % width] = std::max<double>(largest[i % width], std::abs(values[i]));
+  }
+  bool stands_out = false;
+  for (std::size_t i = 0; i < width; ++i) {
+    const double total = values[last_row + i];
+    if (std::abs(total - sums[i]) > 1e-3 * (std::abs(total) + largest[i])) return false;
+    stands_out |= std::abs(total) > largest[i];
+  }
+  return stands_out;
+}
+
+Samples read_samples(const CsvTable& table, std::size_t label_column, LabelBook& book) {
+  const std::size_t first = table.layout().has_index ? 1 : 0;
+  FeatureReader features(table);
+  std::vector<float> values;
+  std::vector<int> labels;
+  std::size_t last_line = 0;
+  table.for_each_sample([&](const CsvRecord& record) {
+    last_line = record.line;
+    for (std::size_t column = first; column < record.cells.size(); ++column) {
+      if (column != label_column) values.push_back(features.read(record, column));
+    }
+    labels.push_back(read_label(table, record.cells[label_column], label_column, book));
+  });
+  features.require_unambiguous_mark();
+  const std::size_t width = values.size() / labels.size();
+  if (ends_in_totals(values, width))
+    table.fail(fmt::format("line {} holds the totals of the columns; remove it", last_line));
+  return {width, std::move(values), std::move(labels)};
+}
+
+void require_same_columns(const CsvTable& test, const CsvTable& train) {
+  const CsvLayout& ours = test.layout();
+  const CsvLayout& theirs = train.layout();
+  const bool both_named = !ours.header.empty() && !theirs.header.empty();
+  if (ours.width == theirs.width && ours.has_index == theirs.has_index &&
+      (!both_named || std::ranges::equal(ours.header, theirs.header, {}, lower_case, lower_case)))
+    return;
+  test.fail(fmt::format("its {} columns are not the {} of '{}'; give both the same, in one order",
+                        ours.width, theirs.width, train.path));
+}
+
+/// A typing error makes a class of one sample.
+void note_lone_sample(Dataset& data) {
+  std::vector<std::size_t> sizes(data.classes());
+  for (const int label : data.train.labels) ++sizes[label];
+  if (const auto lone = std::ranges::find(sizes, 1); lone != sizes.end()) {
+    data.notes.push_back(
+        fmt::format("the class {:?} has only one training sample; check that label",
+                    data.class_names[lone - sizes.begin()]));
+  }
+}
 
 }  // namespace
 
 Dataset load_csv(const std::string& train, const std::string& test,
                  const std::string& label_column) {
-  Table table(train);
-  const std::size_t column = table.label_column(label_column);
+  const CsvTable table(train);
+  const std::size_t column = find_label_column(table, label_column);
   LabelBook book;
-  Samples train_samples = table.read(column, book);
+  Samples train_samples = read_samples(table, column, book);
   blame(fmt::format("{}, column {}", train, table.describe(column)),
         [&] { book.close(train_samples.labels); });
   Samples test_samples;
   if (!test.empty()) {
-    Table other(test);
-    other.require_columns_of(table);
-    test_samples = other.read(column, book);
+    const CsvTable other(test);
+    require_same_columns(other, table);
+    test_samples = read_samples(other, column, book);
   }
   Dataset data = Dataset::of_columns(std::move(train_samples), std::move(test_samples));
   data.class_names = book.names();
-  data.notes.push_back(fmt::format(
-      "the labels are column {}, with {} classes{}", table.describe(column), data.classes(),
-      table.has_index() && column != 0 ? ", and column 1 is left out as an index" : ""));
+  const CsvLayout& layout = table.layout();
+  data.notes = layout.notes;
+  data.notes.push_back(
+      fmt::format("the samples start in line {}; the labels are column {}, with {} classes{}",
+                  layout.first_sample_line, table.describe(column), data.classes(),
+                  layout.has_index && column != 0 ? ", and column 1 is left out as an index" : ""));
+  note_lone_sample(data);
   return data;
 }
 

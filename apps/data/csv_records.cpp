@@ -30,9 +30,10 @@ std::string CsvRecords::take_cell() {
   return std::string(trim(cell));
 }
 
-bool CsvRecords::next(std::vector<std::string>& cells) {
+bool CsvRecords::next(CsvRecord& record) {
+  std::vector<std::string>& cells = record.cells;
   for (cells.clear(); cells.empty() && !text_.empty();) {
-    line_ = next_line_++;
+    record.line = next_line_++;
     if (text_.starts_with("# ") || text_.starts_with("#\n"))
       text_.remove_prefix(std::min(text_.find('\n'), text_.size()));
     for (bool ended = false; !ended;) {
@@ -40,26 +41,42 @@ bool CsvRecords::next(std::vector<std::string>& cells) {
       ended = text_.empty() || text_.front() == '\n';
       if (!text_.empty()) text_.remove_prefix(1);
     }
+    record.written = cells.size();
     while (!cells.empty() && cells.back().empty()) cells.pop_back();
+    if (separator_ == ' ') record.written = cells.size();
   }
   return !cells.empty();
 }
 
+std::vector<CsvRecord> first_records(std::string_view text, char separator) {
+  constexpr std::size_t limit = 200;
+  std::vector<CsvRecord> records;
+  CsvRecords reader(text, separator);
+  try {
+    for (CsvRecord record; records.size() < limit && reader.next(record);)
+      records.push_back(record);
+  } catch (const InputError&) {
+    return records;  // The full pass reports the error, with its line.
+  }
+  return records;
+}
+
 CsvShape find_shape(std::string_view text) {
-  constexpr std::size_t sampled = 200;
   // Commas come late, since beside another separator they are decimal.
   for (const char separator : {';', '\t', '|', ',', ' '}) {
-    std::map<std::size_t, std::size_t> counts;
-    std::size_t records = 0;
-    CsvRecords reader(text, separator);
-    try {
-      for (std::vector<std::string> cells; records < sampled && reader.next(cells); ++records)
-        ++counts[cells.size()];
-    } catch (const InputError&) {
-      if (records == 0) continue;  // otherwise the real reading reports it, with its line
-    }
-    for (const auto& [width, count] : counts) {
-      if (width > 1 && 2 * count > records) return {separator, width};
+    const std::vector<CsvRecord> records = first_records(text, separator);
+    // Rows with missing values agree in their separators; rows with stray separators at the end
+    // agree in their filled cells.
+    for (const bool counts_separators : {true, false}) {
+      std::map<std::size_t, std::vector<std::size_t>> groups;
+      for (const CsvRecord& record : records) {
+        groups[counts_separators ? record.written : record.cells.size()].push_back(
+            record.cells.size());
+      }
+      for (const auto& [key, widths] : groups) {
+        const std::size_t width = std::ranges::max(widths);
+        if (width > 1 && 2 * widths.size() > records.size()) return {separator, width};
+      }
     }
   }
   return {};

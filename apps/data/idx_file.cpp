@@ -117,6 +117,15 @@ ValueReader reader_for(std::uint8_t type_code) {
 
 }  // namespace
 
+bool starts_as_idx(const std::string& path) {
+  try {
+    const auto [first, second, type_code, dimensions] = IdxReader(path).header_word();
+    return first == 0 && second == 0 && reader_for(type_code) != nullptr;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 IdxFile read_idx(const std::string& path) {
   IdxReader reader(path);
   const auto [first, second, type_code, dimensions] = reader.header_word();

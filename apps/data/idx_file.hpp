@@ -16,4 +16,7 @@ struct IdxFile {
 /// header promises.
 IdxFile read_idx(const std::string& path);
 
+/// Returns true if the file, gzipped or not, starts with an IDX magic number.
+bool starts_as_idx(const std::string& path);
+
 }  // namespace gossip::app

@@ -6,6 +6,7 @@
 #include <png.h>
 #include <turbojpeg.h>
 
+#include <algorithm>
 #include <fstream>
 #include <memory>
 
@@ -59,19 +60,59 @@ Image decode_jpeg(const Bytes& file) {
   return image;
 }
 
-Image decode_png(const Bytes& file) {
-  png_image png{};
-  png.version = PNG_IMAGE_VERSION;
-  const std::unique_ptr<png_image, void (*)(png_imagep)> release(&png, png_image_free);
-  if (png_image_begin_read_from_memory(&png, file.data(), file.size()) == 0)
-    throw InputError(png.message);
-  Image image = make_room(png.width, png.height, file);
-  png.format = PNG_FORMAT_RGBA;
-  png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-  if (png_image_finish_read(&png, nullptr, image.pixels.data(), 0, nullptr) == 0)
-    throw InputError(png.message);
-  return image;
-}
+/// It uses libpng's low-level interface, because the simplified one always corrects gamma. Pillow,
+/// and so every pretrained model, takes the stored levels as they are.
+class PngDecoder {
+ public:
+  explicit PngDecoder(const Bytes& file)
+      : file_(file),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error,
+                                    [](png_structp /*png*/, const char* /*warning*/) {})),
+        info_(png_create_info_struct(png_)) {}
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  Image decode() {
+    if (info_ == nullptr) throw std::bad_alloc();
+    // libpng reports errors by a jump, so no local below may have a destructor.
+    if (setjmp(png_jmpbuf(png_)) != 0) throw InputError(error_);  // NOLINT(*-setjmp-longjmp)
+    png_set_read_fn(png_, this, on_read);
+    png_read_info(png_, info_);
+    image_ = make_room(png_get_image_width(png_, info_), png_get_image_height(png_, info_), file_);
+    png_set_expand(png_);
+    png_set_strip_16(png_);
+    png_set_gray_to_rgb(png_);
+    png_set_filler(png_, 0xFF, PNG_FILLER_AFTER);
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    for (int pass = 0; pass < passes; ++pass) {
+      for (std::size_t row = 0; row < image_.height; ++row)
+        png_read_row(png_, &image_.pixels[4 * image_.width * row], nullptr);
+    }
+    return std::move(image_);
+  }
+
+ private:
+  static void on_error(png_structp png, const char* message) {
+    static_cast<PngDecoder*>(png_get_error_ptr(png))->error_ = message;
+    png_longjmp(png, 1);
+  }
+
+  static void on_read(png_structp png, png_bytep bytes, std::size_t count) {
+    auto& self = *static_cast<PngDecoder*>(png_get_io_ptr(png));
+    if (count > self.file_.size() - self.position_) png_error(png, "it is truncated");
+    std::copy_n(self.file_.data() + self.position_, count, bytes);
+    self.position_ += count;
+  }
+
+  const Bytes& file_;
+  std::size_t position_ = 0;
+  std::string error_;
+  Image image_;
+  png_structp png_;
+  png_infop info_;
+};
 
 }  // namespace
 
@@ -86,7 +127,7 @@ Image read_image(const std::filesystem::path& path) {
     throw InputError(std::generic_category().message(errno));
   }
   if (size > 2 && file[0] == 0xFF && file[1] == 0xD8) return decode_jpeg(file);
-  if (size > 8 && png_sig_cmp(file.data(), 0, 8) == 0) return decode_png(file);
+  if (size > 8 && png_sig_cmp(file.data(), 0, 8) == 0) return PngDecoder(file).decode();
   throw InputError("it is neither JPEG nor PNG");
 }
 

@@ -1,6 +1,8 @@
 // A folder for each class. Only the files' names are kept in memory.
+#include "blame.hpp"
 #include "data/image.hpp"
 #include "data/readers.hpp"
+#include "unicode.hpp"
 
 #include <gossip/checksum.hpp>
 #include <gossip/error.hpp>
@@ -30,7 +32,9 @@ class ImageFolders final : public Source {
         parts_{Files{train}, Files{test}} {
     shape = {3, request.image_size, request.image_size};
     for (const FolderEntry& entry : list_folder(train)) {
-      if (entry.is_folder) class_names.push_back(entry.path.filename());
+      if (!entry.is_folder) continue;
+      blame(fmt::format("the name of '{}'", entry.path.string()),
+            [&] { require_utf8(class_names.emplace_back(entry.path.filename())); });
     }
     for (Files& files : parts_) {
       if (!files.root.empty()) list(files);

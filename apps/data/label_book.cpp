@@ -1,6 +1,7 @@
 #include "data/label_book.hpp"
 
 #include "data/folder.hpp"
+#include "unicode.hpp"
 
 #include <gossip/error.hpp>
 #include <gossip/text.hpp>
@@ -14,16 +15,45 @@
 #include <utility>
 
 namespace gossip::app {
+namespace {
 
-int LabelBook::number_of(std::string_view label) {
+std::string canonical_name(std::string_view label) {
   if (label.empty()) throw InputError("the label is missing; give one, or drop the sample");
+  if (marks_missing_value(label)) {
+    throw InputError(fmt::format(
+        "the label '{}' marks a missing value; give a label, drop the sample, or rename the class",
+        label));
+  }
+  if (const std::optional<std::int64_t> integer = parse_integer(label))
+    return fmt::to_string(*integer);
   const std::optional<double> number = parse_number(label);
-  if (number && *number != std::floor(*number)) {
+  if (!number) return to_nfc(label);
+  if (*number != std::floor(*number)) {
     throw InputError(
         fmt::format("the label {:.40} is no whole number; labels name classes", label));
   }
-  const std::string name = number ? fmt::format("{:.0f}", *number + 0.0) : std::string(label);
-  if (const auto known = numbers_.find(name); known != numbers_.end()) return known->second;
+  // Beyond 2^53, different digits may give the same double.
+  return std::abs(*number) < 0x1p53 ? fmt::format("{:.0f}", *number + 0.0) : std::string(label);
+}
+
+}  // namespace
+
+bool marks_missing_value(std::string_view cell) {
+  // "None" and "-" are left out, since they are often real classes.
+  const Names marks{"NA",      "N/A",    "n/a",   "<NA>",   "NaN",    "nan",  "NAN",
+                    "-nan",    "NULL",   "null",  "\\N",    "?",      "#N/A", "#REF!",
+                    "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#VALUE!"};
+  return cell.empty() || std::ranges::count(marks, cell) > 0;
+}
+
+int LabelBook::number_of(std::string_view label) {
+  if (const auto known = numbers_.find(label); known != numbers_.end()) return known->second;
+  const std::string name = canonical_name(label);
+  if (!numbers_.contains(name)) add(name);
+  return numbers_.at(name);
+}
+
+void LabelBook::add(const std::string& name) {
   if (closed_) {
     throw InputError(fmt::format(
         "the label '{:.40}' is not among the training labels ({}{}); spell them alike", name,
@@ -35,15 +65,16 @@ int LabelBook::number_of(std::string_view label) {
         fmt::format("there are over {} different labels; are these the labels?", max_classes));
   }
   // Single letters may well be classes in both cases.
-  const std::string folded =
-      name.size() > 1 ? lower_case(name.substr(0, name.find_last_not_of('.') + 1)) : name;
+  const bool is_word = code_points(name).size() > 1;
+  std::string folded(trim(fold(name, /*ignores_case=*/is_word)));
+  if (is_word) folded.erase(folded.find_last_not_of('.') + 1);
   if (const auto [first, is_new] = spellings_.try_emplace(folded, name); !is_new) {
     throw InputError(
         fmt::format("the labels '{:.40}' and '{:.40}' look like one class; spell them alike",
                     first->second, name));
   }
+  numbers_[name] = static_cast<int>(names_.size());
   names_.push_back(name);
-  return numbers_[name] = static_cast<int>(names_.size()) - 1;
 }
 
 void LabelBook::close(std::vector<int>& numbers) {
@@ -51,11 +82,10 @@ void LabelBook::close(std::vector<int>& numbers) {
     throw InputError(names_.empty() ? "it has no samples"
                                     : "all its samples have one label; there must be two classes");
   }
-  const bool numerical = std::ranges::all_of(
-      names_, [](const std::string& name) { return parse_number(name).has_value(); });
-  std::ranges::sort(names_, [numerical](const std::string& a, const std::string& b) {
-    return numerical ? parse_number(a) < parse_number(b) : a < b;
-  });
+  std::ranges::sort(names_);
+  const auto value_of = [](const std::string& name) { return parse_number(name); };
+  if (std::ranges::all_of(names_, [&](const std::string& name) { return bool(value_of(name)); }))
+    std::ranges::stable_sort(names_, {}, value_of);
   std::vector<int> corrected(names_.size());
   for (int i = 0; i < std::ssize(names_); ++i) corrected[std::exchange(numbers_[names_[i]], i)] = i;
   for (int& number : numbers) number = corrected[number];

@@ -6,6 +6,9 @@
 
 namespace gossip::app {
 
+/// Returns true for what R, pandas, databases and spreadsheets write in place of a missing value.
+bool marks_missing_value(std::string_view cell);
+
 /// Turns labels as files spell them into classes from 0: in numerical order if all are numbers, and
 /// else in that of the alphabet. 1, +1 and 1.0 are one label. Its InputErrors name no file.
 class LabelBook {
@@ -20,9 +23,11 @@ class LabelBook {
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
 
  private:
+  void add(const std::string& name);
+
   std::map<std::string, int, std::less<>> numbers_;
   std::vector<std::string> names_;
-  std::map<std::string, std::string> spellings_;  // by their lower case
+  std::map<std::string, std::string> spellings_;  // by their folded form
   bool closed_ = false;
 };
 

@@ -4,6 +4,8 @@
 #include "data/npy_file.hpp"
 #include "data/readers.hpp"
 
+#include <gossip/text.hpp>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -17,7 +19,7 @@ struct Half {
   std::string path;  // of its labels
   std::vector<std::size_t> shape;
   Numbers inputs;
-  std::vector<float> labels;
+  std::vector<std::string> labels;
 };
 
 template <class T>
@@ -30,53 +32,63 @@ void put_channels_first(std::vector<T>& values, std::size_t pixels, std::size_t 
 }
 
 /// One-hot rows become their classes.
-std::vector<float> read_labels(const std::string& path, std::size_t samples) {
-  NpyFile file = read_npy(path);
-  std::vector<float> values = as_floats(std::move(file.values));
-  if (file.shape[0] != samples || file.shape.size() > 2) {
+std::vector<std::string> read_labels(const std::string& path, std::size_t samples) {
+  NpyFile file(path);
+  if (file.shape()[0] != samples || file.shape().size() > 2) {
     throw InputError(fmt::format("'{}' has shape {} for {} samples; use files that belong together",
-                                 path, fmt::join(file.shape, " x "), samples));
+                                 path, fmt::join(file.shape(), " x "), samples));
   }
-  const std::size_t width = values.size() / samples;
-  for (std::size_t row = 0; width > 1 && row < samples; ++row) {
+  const std::size_t width = file.shape().size() == 2 ? file.shape()[1] : 1;
+  if (width == 1) return file.column(0);
+  const std::vector<float> values = as_floats(file.numbers());
+  std::vector<std::string> labels;
+  for (std::size_t row = 0; row < samples; ++row) {
     const std::span cells(&values[row * width], width);
     if (std::ranges::count(cells, 1) != 1 ||
         std::cmp_not_equal(std::ranges::count(cells, 0), width - 1)) {
       throw InputError(
           fmt::format("row {} of '{}' is not one-hot; give one label a sample", row, path));
     }
-    values[row] = static_cast<float>(std::ranges::find(cells, 1) - cells.begin());
+    labels.push_back(std::to_string(std::ranges::find(cells, 1) - cells.begin()));
   }
-  values.resize(samples);
-  return values;
+  return labels;
 }
 
 Half read_pair(const std::string& inputs, const std::string& labels) {
-  NpyFile file = read_npy(inputs);
-  std::vector<std::size_t> shape(file.shape.begin() + 1, file.shape.end());
+  NpyFile file(inputs);
+  Numbers numbers = file.numbers();
+  std::vector<std::size_t> shape(file.shape().begin() + 1, file.shape().end());
   if (shape.size() == 3 && shape[2] <= 4 && shape[0] > 4) {
     std::visit([&](auto& values) { put_channels_first(values, shape[0] * shape[1], shape[2]); },
-               file.values);
+               numbers);
     shape = {shape[2], shape[0], shape[1]};
   }
   if (shape.empty() || shape.size() == 2) shape.insert(shape.begin(), 1);
-  return {labels, shape, std::move(file.values), read_labels(labels, file.shape[0])};
+  return {labels, shape, std::move(numbers), read_labels(labels, file.shape()[0])};
 }
 
-Half read_table(const std::string& path) {
-  NpyFile file = read_npy(path);
-  if (file.shape.size() != 2 || file.shape[1] < 2) {
+Half read_table(const std::string& path, const std::string& label_column) {
+  NpyFile file(path);
+  if (file.shape().size() != 2 || file.shape()[1] < 2) {
     throw InputError(
         fmt::format("'{}' is no table with labels in its last column; pass --data a folder with "
                     "x_train.npy and y_train.npy",
                     path));
   }
+  const std::size_t width = file.shape()[1];
+  const std::size_t number =
+      label_column == "auto" ? width : parse_integer(label_column).value_or(0);
+  if (number < 1 || number > width) {
+    throw InputError(
+        fmt::format("'{}' has no column '{}'; give --label-column a number from 1 to {}", path,
+                    label_column, width));
+  }
   std::vector<float> inputs;
-  std::vector<float> labels;
   std::size_t index = 0;
-  for (const float value : as_floats(std::move(file.values)))
-    (++index % file.shape[1] == 0 ? labels : inputs).push_back(value);
-  return {path, {file.shape[1] - 1}, std::move(inputs), std::move(labels)};
+  for (const float value : as_floats(file.numbers())) {
+    if (index++ % width != number - 1) inputs.push_back(value);
+  }
+  return {path, {width - 1}, std::move(inputs), file.column(number - 1)};
 }
 
 Samples to_samples(Half& half, LabelBook& book) {
@@ -84,8 +96,8 @@ Samples to_samples(Half& half, LabelBook& book) {
   for (const std::size_t extent : half.shape) samples.features *= extent;
   blame([&] { return fmt::format("{}, sample {}", half.path, samples.count()); },
         [&] {
-          for (const float label : half.labels)
-            samples.labels.push_back(book.number_of(fmt::to_string(label)));
+          for (const std::string& label : half.labels)
+            samples.labels.push_back(book.number_of(label));
         });
   return samples;
 }
@@ -110,8 +122,10 @@ Dataset combine(Half train, std::optional<Half> test) {
 
 }  // namespace
 
-Dataset load_npy_tables(const std::string& train, const std::string& test) {
-  return combine(read_table(train), test.empty() ? std::nullopt : std::optional(read_table(test)));
+Dataset load_npy_tables(const std::string& train, const std::string& test,
+                        const std::string& label_column) {
+  return combine(read_table(train, label_column),
+                 test.empty() ? std::nullopt : std::optional(read_table(test, label_column)));
 }
 
 Dataset load_npy_folder(const std::string& path) {

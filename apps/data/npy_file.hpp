@@ -2,14 +2,35 @@
 
 #include "data/dataset.hpp"
 
+#include <fstream>
+
 namespace gossip::app {
 
-struct NpyFile {
-  std::vector<std::size_t> shape;
-  Numbers values;  // in C order
-};
+/// A file in NumPy's format, with booleans, integers, floats of 4 or 8 bytes, or strings.
+class NpyFile {
+ public:
+  /// Reads the header, and checks it against the file's size.
+  explicit NpyFile(std::string path);
 
-/// Reads NumPy's format, with booleans, integers, or floats of 4 or 8 bytes.
-NpyFile read_npy(const std::string& path);
+  [[nodiscard]] const std::vector<std::size_t>& shape() const { return shape_; }
+
+  /// All values, in C order.
+  Numbers numbers();
+  /// One column of a table, or all of a vector, as text. A float32 could not tell large labels
+  /// apart, or hold words.
+  std::vector<std::string> column(std::size_t index);
+
+ private:
+  void read_header();
+
+  std::string path_;
+  std::ifstream file_;
+  std::streamoff start_ = 0;
+  std::string type_;  // such as "<f4"
+  std::size_t item_bytes_ = 0;
+  std::vector<std::size_t> shape_;
+  std::size_t count_ = 0;
+  bool is_fortran_ = false;
+};
 
 }  // namespace gossip::app

@@ -8,8 +8,9 @@ namespace gossip::app {
 
 Dataset load_idx_folder(const std::string& path);
 Dataset load_npy_folder(const std::string& path);
-/// Each row has its label in the last column.
-Dataset load_npy_tables(const std::string& train, const std::string& test);
+/// The label column is a number from 1, or "auto" for the last.
+Dataset load_npy_tables(const std::string& train, const std::string& test,
+                        const std::string& label_column);
 Dataset load_csv(const std::string& train, const std::string& test,
                  const std::string& label_column);
 std::unique_ptr<Source> load_libsvm(const std::string& train, const std::string& test);

@@ -1,4 +1,5 @@
 // Tells the formats apart.
+#include "data/idx_file.hpp"
 #include "data/known_data.hpp"
 #include "data/readers.hpp"
 
@@ -31,12 +32,19 @@ std::string test_file_beside(const fs::path& train) {
   return "";
 }
 
+/// "idx" alone also stands for "index", as in class_to_idx.json. With "ubyte" it is certain, so
+/// that a corrupt download is reported as one.
+bool is_idx_file(const FolderEntry& file) {
+  if (file.has_word({"idx"}) && file.has_word({"ubyte"})) return true;
+  return file.has_word({"idx", "ubyte"}) && starts_as_idx(file.path);
+}
+
 std::unique_ptr<Source> load_file(const fs::path& path, const DataRequest& request) {
   const FolderEntry file{path, false, lower_case(path.filename().string())};
   if (file.ends_with({".bz2", ".xz", ".zip", ".npz", ".tar", ".tar.gz", ".tgz", ".csv.gz"})) {
     throw InputError(fmt::format("'{}' is packed; unpack it first", path.string()));
   }
-  if (file.has_word({"idx", "ubyte"}) || file.ends_with({".bin"})) {
+  if (is_idx_file(file) || file.ends_with({".bin"})) {
     throw InputError(fmt::format(
         "'{}' is a file; pass --data the folder that holds it and its fellows", path.string()));
   }
@@ -46,7 +54,7 @@ std::unique_ptr<Source> load_file(const fs::path& path, const DataRequest& reque
   const std::string test = request.test_data.empty() ? test_file_beside(path) : request.test_data;
   std::unique_ptr<Source> source;
   if (file.ends_with({".npy"})) {
-    source = std::make_unique<Dataset>(load_npy_tables(path, test));
+    source = std::make_unique<Dataset>(load_npy_tables(path, test, request.label_column));
   } else if (!file.ends_with({".csv", ".tsv"}) && looks_like_libsvm(path)) {
     source = load_libsvm(path, test);
   } else {
@@ -75,7 +83,7 @@ std::unique_ptr<Source> load_folder(const fs::path& folder, const DataRequest& r
     throw InputError(
         fmt::format("'{}' brings its own test samples; drop --test-data", folder.string()));
   };
-  if (has_file([](const FolderEntry& file) { return file.has_word({"idx"}); })) {
+  if (has_file(is_idx_file)) {
     return without_test_data(std::make_unique<Dataset>(load_idx_folder(folder)));
   }
   if (has_file([](const FolderEntry& file) {

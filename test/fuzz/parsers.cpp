@@ -38,7 +38,7 @@ void parse(char kind, const std::string& path) {
   if (kind == 'l')
     return looks_like_libsvm(path) ? read_all(*load_libsvm(path, path))
                                    : throw InputError("no LIBSVM");
-  if (kind == 'n') return read_all(load_npy_tables(path, path));
+  if (kind == 'n') return read_all(load_npy_tables(path, path, "auto"));
   if (kind == 'i') return static_cast<void>(read_idx(path));
   if (kind == 't') return static_cast<void>(load_corpus({.data = path, .test_data = path}));
   if (kind == 'h') return static_cast<void>(read_host_file(path));

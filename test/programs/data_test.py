@@ -202,6 +202,33 @@ class DataTest(ProgramTest):
             self.assertAlmostEqual(run.summary["test_loss"], loss_on(run, [seen], [1]), delta=0.005)
         self.assertEqual(json.loads(metadata(trained)["classes"]), ["ant", "bee", "wasp"])
 
+    def test_a_pngs_gamma_and_depth_do_not_change_its_pixels(self):
+        def chunk(kind, body):
+            checksum = zlib.crc32(kind + body)
+            return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", checksum)
+
+        def model_of(depth, extra):
+            folder = self.new_path()
+            for label in range(2):
+                pixels = np.array(picture(label, 0, (8, 8))).reshape(8, -1)
+                if depth == 16:
+                    pixels = (pixels.astype("u2") * 256 + 255).astype(">u2")
+                path = folder / f"train/{label}/a.png"
+                path.parent.mkdir(parents=True)
+                path.write_bytes(
+                    b"\x89PNG\r\n\x1a\n"
+                    + chunk(b"IHDR", struct.pack(">IIBBBBB", 8, 8, depth, 2, 0, 0, 0))
+                    + extra
+                    + chunk(b"IDAT", zlib.compress(b"".join(b"\0" + r.tobytes() for r in pixels)))
+                    + chunk(b"IEND", b"")
+                )
+                np.testing.assert_array_equal(Image.open(path), picture(label, 0, (8, 8)))
+            return self.weights(folder, "--image-size", 4)
+
+        plain = model_of(8, b"")
+        self.assertEqual(model_of(8, chunk(b"gAMA", struct.pack(">I", 100_000))), plain)
+        self.assertEqual(model_of(16, b""), plain)
+
     def test_augmentation_repeats_whatever_the_threads_and_across_a_resume(self):
         flags = (
             write_images(self.new_path()),

@@ -105,6 +105,17 @@ class ReportTest(ProgramTest):
         with open(self.folder / "results.csv", newline="") as file:
             self.assertEqual(next(csv.DictReader(file))["case"], "'" + NAME)
 
+    def test_the_latex_table_is_ascii_whatever_the_names(self):
+        name = "\u03b3 = 0.5, naïve e\u0301 x₁ ≤ 5 µs -- 中"
+        self.sweep(
+            self.base() + f"epochs = 1\n[[case]]\nname = {json.dumps(name)}\n[[case]]\nlr = 1\n"
+        )
+        self.report()
+        self.assertIn(
+            r"$\gamma$ = 0.5, na\"{i}ve \'{e} x1 $\leq$ 5 $\mu$s -{}- {[}U+4E2D] & ",
+            (self.folder / "table.tex").read_text("ascii"),
+        )
+
     def test_without_matplotlib_the_tables_still_come(self):
         self.call(GOSSIP, "consensus", "--rounds", 9, "--out", "runs/a")
         self.call(GOSSIP, "train", *QUADRATIC, "--out", "runs/deeper/b")
