@@ -1,0 +1,26 @@
+"""A small regression. It differs from the other script in this folder by four lines."""
+
+import libgossip.torch
+import torch
+import torch.distributed as dist
+
+libgossip.init()
+dist.init_process_group("gloo")
+torch.manual_seed(dist.get_rank())
+
+model = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1))
+network = model
+optimizer = libgossip.torch.SGD(network.parameters(), lr=0.02, momentum=0.9, compressor="topk:0.1")
+schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 400)
+
+for _ in range(400):
+    inputs = torch.randn(32, 8)
+    loss = (network(inputs) - inputs.mean(1, keepdim=True)).square().mean()
+    optimizer.zero_grad(set_to_none=True)
+    loss.backward()
+    optimizer.step()
+    schedule.step()
+
+if dist.get_rank() == 0:
+    print(f"loss {loss.item():.6f}")
+dist.destroy_process_group()
