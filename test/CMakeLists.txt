@@ -2,7 +2,7 @@ find_package(doctest 2.4 REQUIRED)
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
 add_library(test_support OBJECT support/allocations.cpp support/dense_model.cpp support/dense_rules.cpp
-  support/doctest.cpp support/methods.cpp support/runs.cpp support/scalar_twins.cpp)
+  support/methods.cpp support/runs.cpp support/scalar_twins.cpp support/suite.cpp)
 gossip_configure(test_support)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PUBLIC
@@ -10,56 +10,89 @@ target_compile_definitions(test_support PUBLIC
 target_link_libraries(test_support PUBLIC
   gossip::headers doctest::doctest Eigen3::Eigen fmt::fmt hwy::hwy nlohmann_json::nlohmann_json)
 
-# A suite is the tests of one folder. Those that run simulated workers have the label "threads".
-function(gossip_suite name)
-  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LABELS")
-  add_executable(test_${name} support/main.cpp ${suite_SOURCES})
-  gossip_configure(test_${name})
-  target_link_libraries(test_${name} PRIVATE test_support gossip::gossip)
-  add_test(NAME ${name} COMMAND test_${name})
-  set_tests_properties(${name} PROPERTIES LABELS "${suite_LABELS}" TIMEOUT 1800)
+# Sources that several suites link, so that each is compiled and linted once.
+function(gossip_test_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  gossip_configure(${target})
+  target_link_libraries(${target} PRIVATE test_support)
 endfunction()
 
-gossip_suite(core SOURCES core/kernels_test.cpp core/random_test.cpp core/text_test.cpp)
-gossip_suite(graphs SOURCES topologies/edge_list_test.cpp topologies/topology_test.cpp
+gossip_test_objects(test_main support/main.cpp)
+gossip_test_objects(tests_of_transports libgossip/join_test.cpp libgossip/transport_test.cpp)
+gossip_test_objects(tests_of_devices libgossip/resume_test.cpp libgossip/trajectories_test.cpp)
+
+# Stands in for a suite that this build lacks, so that CTest lists it as skipped. Unless it is
+# OPTIONAL, it fails in CI.
+function(gossip_missing_suite name reason)
+  set(script "echo 'skipped: ${name}: ${reason}'")
+  if(NOT OPTIONAL IN_LIST ARGN)
+    string(APPEND script " && test -z \"$CI\"")
+  endif()
+  add_test(NAME ${name} COMMAND sh -c "${script} && exit 77")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+# A suite is the tests of one folder. CI also runs the label "memory" under ASan and UBSan, and
+# "threads" under TSan; the targets named after the labels build what those need.
+add_custom_target(memory_suites DEPENDS gossip_program example_plugin)
+add_custom_target(threads_suites DEPENDS test_mpi)
+function(gossip_suite name)
+  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LABELS")
+  add_executable(test_${name} ${suite_SOURCES})
+  gossip_configure(test_${name})
+  target_link_libraries(test_${name} PRIVATE test_main test_support gossip::gossip)
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES LABELS "${suite_LABELS}" TIMEOUT 1800)
+  foreach(label memory threads)
+    if(label IN_LIST suite_LABELS)
+      add_dependencies(${label}_suites test_${name})
+    endif()
+  endforeach()
+endfunction()
+
+gossip_suite(core LABELS memory SOURCES core/kernels_test.cpp core/random_test.cpp core/text_test.cpp)
+gossip_suite(graphs LABELS memory SOURCES topologies/edge_list_test.cpp topologies/topology_test.cpp
   mixing/analysis_test.cpp mixing/matrix_file_test.cpp mixing/mixing_test.cpp)
-gossip_suite(compressors SOURCES compressors/compressor_test.cpp compressors/twin_test.cpp)
-gossip_suite(library LABELS threads SOURCES
+gossip_suite(compressors LABELS memory SOURCES
+  compressors/compressor_test.cpp compressors/twin_test.cpp)
+gossip_suite(library LABELS memory threads SOURCES
   libgossip/bad_input_test.cpp libgossip/dense_test.cpp libgossip/invariants_test.cpp
-  libgossip/asynchronous_test.cpp libgossip/baselines_test.cpp libgossip/join_test.cpp
-  libgossip/checkpoint_test.cpp libgossip/resume_test.cpp libgossip/mixer_test.cpp libgossip/optimizer_test.cpp
-  libgossip/pass_test.cpp libgossip/simulator_test.cpp
-  libgossip/trajectories_test.cpp libgossip/transport_test.cpp)
+  libgossip/asynchronous_test.cpp libgossip/baselines_test.cpp
+  libgossip/checkpoint_test.cpp libgossip/mixer_test.cpp libgossip/optimizer_test.cpp
+  libgossip/pass_test.cpp libgossip/simulator_test.cpp)
+target_link_libraries(test_library PRIVATE tests_of_devices tests_of_transports)
 gossip_suite(stepsize LABELS measures SOURCES libgossip/stepsize_test.cpp)
-gossip_suite(apps SOURCES apps/model_test.cpp apps/training_test.cpp fuzz/parsers.cpp
+gossip_suite(apps LABELS memory SOURCES apps/model_test.cpp apps/training_test.cpp fuzz/parsers.cpp
   fuzz/replay_test.cpp)
 target_link_libraries(test_apps PRIVATE gossip_app)
 if(TARGET gossip_libtorch)
   gossip_suite(torch SOURCES libgossip/torch_test.cpp)
   target_link_libraries(test_torch PRIVATE gossip_libtorch)
+else()
+  gossip_missing_suite(torch "there is no LibTorch")
 endif()
 
 # The transport's suite again, on real ranks, and what only they can show.
-add_executable(test_mpi libgossip/mpi_main.cpp libgossip/mpi_test.cpp libgossip/join_test.cpp
-  libgossip/transport_test.cpp)
+add_executable(test_mpi libgossip/mpi_main.cpp libgossip/mpi_test.cpp)
 gossip_configure(test_mpi)
-target_link_libraries(test_mpi PRIVATE test_support gossip::gossip MPI::MPI_CXX)
+target_link_libraries(test_mpi PRIVATE tests_of_transports test_support gossip::gossip MPI::MPI_CXX)
 
 # One suite, on the emulator and on a real GPU. The latter is skipped where there is none.
 add_subdirectory(emulator)
-set(gpu_suite cuda/kernels_test.cpp cuda/main.cpp cuda/model_test.cpp cuda/streams_test.cpp
-    libgossip/resume_test.cpp libgossip/trajectories_test.cpp)
+set(gpu_suite cuda/kernels_test.cpp cuda/main.cpp cuda/model_test.cpp cuda/streams_test.cpp)
 add_executable(test_emulated ${gpu_suite} cuda/counts_test.cpp)
 gossip_configure(test_emulated)
-target_link_libraries(test_emulated PRIVATE test_support gossip_app_emulated)
+target_link_libraries(test_emulated PRIVATE tests_of_devices test_support gossip_app_emulated)
 add_test(NAME emulated COMMAND test_emulated)
 if(GOSSIP_HAS_CUDA)
   add_executable(test_cuda ${gpu_suite})
   gossip_configure(test_cuda)
   set_target_properties(test_cuda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  target_link_libraries(test_cuda PRIVATE test_support gossip_app CUDA::cudart_static)
+  target_link_libraries(test_cuda PRIVATE tests_of_devices test_support gossip_app CUDA::cudart_static)
   add_test(NAME cuda COMMAND test_cuda)
   set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77)
+else()
+  gossip_missing_suite(cuda "this build has no CUDA" OPTIONAL)
 endif()
 
 foreach(source programs/mpi_host.cpp ../examples/minimal/minimal.cpp ../examples/resumable/resumable.cpp)
@@ -88,36 +121,44 @@ if(TARGET gossip_libtorch)
   target_link_libraries(torch_example PRIVATE gossip::headers gossip_libtorch)
 endif()
 
-# These drive the built programs as a user would, alone and under mpirun.
+# These drive the built programs as a user would, alone and under mpirun. A suite runs ALONE if it
+# compares times, or if its ranks poll for each other for so long that a neighbour would slow both.
 function(gossip_program_suite name label)
   add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/programs
-           COMMAND ${Python3_EXECUTABLE} -B -m unittest --verbose ${name})
-  set_tests_properties(${name} PROPERTIES LABELS "${label}" TIMEOUT 3000 RUN_SERIAL ON ENVIRONMENT
+           COMMAND ${Python3_EXECUTABLE} -B runner.py ${name})
+  set_tests_properties(${name} PROPERTIES LABELS "${label}" TIMEOUT 3000 SKIP_RETURN_CODE 77 ENVIRONMENT
     "GOSSIP_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};GOSSIP_MPIRUN=${MPIEXEC_EXECUTABLE}")
+  if(ALONE IN_LIST ARGN)
+    set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+  endif()
 endfunction()
 
 gossip_program_suite(train_test programs)
-gossip_program_suite(bad_input_test programs)
-gossip_program_suite(mpi_test programs)
+gossip_program_suite(bad_input_test "programs;memory")
+gossip_program_suite(transport_test "programs;threads" ALONE)
+gossip_program_suite(mpi_test programs ALONE)
 gossip_program_suite(baselines_test programs)
 gossip_program_suite(plugin_test programs)
 gossip_program_suite(report_test programs)
-gossip_program_suite(data_test programs)
-gossip_program_suite(table_test programs)
+gossip_program_suite(table_test "programs;memory")
+gossip_program_suite(data_test "programs;memory")
 gossip_program_suite(compat_test programs)
-gossip_program_suite(resume_test programs)
+gossip_program_suite(resume_test programs ALONE)
+gossip_program_suite(release_test "programs;memory")
 gossip_program_suite(launch_test programs)
-gossip_program_suite(graph_test programs)
+gossip_program_suite(graph_test "programs;memory")
 gossip_program_suite(consensus_test programs)
 gossip_program_suite(gpu_test programs)
 gossip_program_suite(bench_test programs)
 # Sampled unless GOSSIP_FULL is set, and left out under sanitizers. "ranks" also run on MPICH.
-gossip_program_suite(accuracy_test measures)
-gossip_program_suite(network_test measures)
+gossip_program_suite(accuracy_test measures ALONE)
+gossip_program_suite(network_test measures ALONE)
 gossip_program_suite(deep_test measures)
-gossip_program_suite(recovery_test "measures;ranks")
+gossip_program_suite(recovery_test "measures;ranks" ALONE)
 gossip_program_suite(slurm_test "measures;ranks")
 gossip_program_suite(sweep_test "measures;ranks")
-gossip_program_suite(stragglers_test measures)
+gossip_program_suite(stragglers_test measures ALONE)
 gossip_program_suite(package_test measures)
+gossip_program_suite(release_programs_test measures)
 gossip_program_suite(python_test measures)
+gossip_program_suite(skips_test measures)

@@ -1,8 +1,7 @@
 // Runs suites with the tensors on a GPU, real or emulated: alone on simulated workers, or under
 // mpirun on its ranks.
 #include "test/support/runs.hpp"
-
-#include <doctest/doctest.h>
+#include "test/support/suite.hpp"
 
 #include <iostream>
 
@@ -19,5 +18,5 @@ int main(int argc, char** argv) {
     return skipped;
   }
   gossip::test::default_device = gossip::Device::cuda(found.count - 1);
-  return doctest::Context(argc, argv).run();
+  return gossip::test::run_suite(argc, argv);
 }

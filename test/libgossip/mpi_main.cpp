@@ -1,6 +1,5 @@
 #include "test/support/runs.hpp"
-
-#include <doctest/doctest.h>
+#include "test/support/suite.hpp"
 
 void gossip::test::on_each_world(const std::function<void(Communicator)>& body) {
   body(Communicator::world());
@@ -8,5 +7,5 @@ void gossip::test::on_each_world(const std::function<void(Communicator)>& body) 
 
 int main(int argc, char** argv) {
   gossip::Communicator::world().set_timeout(60);
-  return doctest::Context(argc, argv).run();
+  return gossip::test::run_suite(argc, argv);
 }

@@ -2,9 +2,8 @@
 
 import csv
 import json
-import unittest
 
-from harness import BIN, GOSSIP, HAS_TORCH, ROOT, TORCH_PYTHON, ProgramTest, Run
+from harness import BIN, GOSSIP, ROOT, TORCH_PYTHON, ProgramTest, Run, needs_torch
 
 
 class BenchTest(ProgramTest):
@@ -36,7 +35,7 @@ class BenchTest(ProgramTest):
         self.assertAlmostEqual(row["ns_per_parameter"], 5 * row["median_ms"])
 
 
-@unittest.skipUnless(HAS_TORCH and TORCH_PYTHON.exists(), "there is no .torch/")
+@needs_torch
 class BaselineTest(ProgramTest):
     def baseline(self, script, *flags):
         command = (TORCH_PYTHON, "-B", ROOT / "bench/pytorch" / script, *flags)

@@ -1,8 +1,7 @@
 import csv
 import json
-import unittest
 
-from harness import FULL, GOSSIP, HAS_TORCH, ProgramTest, Run
+from harness import FULL, GOSSIP, HAS_TORCH, ProgramTest, Run, needs_torch
 from samples import write_cifar, write_images, write_text
 
 SGP = """sgp --batch_size 256 --lr 0.1 --num_dataloader_workers 16 --num_epochs 90 --nesterov True
@@ -106,7 +105,7 @@ class CompatTest(ProgramTest):
                 float(rows[-1]["val"]), 100 * run.records("evaluation")[-1]["worker_top1"][1]
             )
 
-    @unittest.skipUnless(HAS_TORCH, "it needs LibTorch")
+    @needs_torch
     def test_the_choco_lines_run(self):
         write_cifar(self.scratch / "data/cifar10/cifar-10-batches-bin", count=8)
         self.compat(CIFAR, "--num_epochs", 2)

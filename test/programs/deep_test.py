@@ -2,10 +2,9 @@
 
 import collections
 import math
-import unittest
 
 import numpy as np
-from harness import FULL, GOSSIP, HAS_TORCH, ROOT, ProgramTest
+from harness import FULL, GOSSIP, ROOT, ProgramTest, needs_torch
 from safetensors.numpy import load_file
 from samples import write_cifar, write_text
 
@@ -32,7 +31,7 @@ torch.jit.script(Sequential(*layers)).save("script.pt")
 """
 
 
-@unittest.skipUnless(HAS_TORCH and PYTHON.exists(), "it needs .torch/, which scripts/test makes")
+@needs_torch
 class DeepTest(ProgramTest):
     def test_parameter_counts_are_the_standard_ones(self):
         for model, data, count in (

@@ -4,6 +4,8 @@ import contextlib
 import gzip
 import json
 import os
+import re
+import shlex
 import signal
 import struct
 import subprocess
@@ -24,6 +26,7 @@ TRAJECTORIES = ROOT / "test/data/trajectories.json"
 QUADRATIC = ("--model", "quadratic", "--data", TRAJECTORIES)
 HAS_TORCH = (BIN / "gossip-torch.so").exists()
 TORCH_PYTHON = ROOT / ".torch/bin/python"
+RELEASE_0_1 = ROOT / "test/data/release-0.1"
 FULL = bool(os.environ.get("GOSSIP_FULL"))
 
 MPI_ENVIRONMENT = {
@@ -32,9 +35,28 @@ MPI_ENVIRONMENT = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "ASAN_OPTIONS": "detect_leaks=0",  # MPI never frees much of its own
+    "TSAN_OPTIONS": f'suppressions="{ROOT}/test/support/tsan.supp"',
 }
 CPU_ONLY = {"CUDA_VISIBLE_DEVICES": ""}  # real GPUs are for scripts/gpu-check
 IDX_TYPES = {"u1": 0x08, "i1": 0x09, "i2": 0x0B, "i4": 0x0C, "f4": 0x0D, "f8": 0x0E}
+
+
+def deselect_if(condition, reason):
+    """Marks a test or class as no part of this run. Unlike a skip, that is allowed in CI."""
+
+    def mark(test):
+        test.deselected = reason
+        return unittest.skip(reason)(test)  # for those who call unittest without runner.py
+
+    return mark if condition else lambda test: test
+
+
+full_only = deselect_if(not FULL, "scripts/test --full runs it")
+needs_torch = (
+    deselect_if(True, "the main build runs it")
+    if os.environ.get("GOSSIP_WITHOUT_TORCH")
+    else unittest.skipUnless(HAS_TORCH and TORCH_PYTHON.exists(), "there is no .torch/")
+)
 
 
 def idx_bytes(array):
@@ -177,7 +199,15 @@ class ProgramTest(unittest.TestCase):
     def finish(self, process, status=0, timeout=600):
         stdout, stderr = process.communicate(timeout=timeout)
         self.assertEqual(process.returncode, status, f"{process.args}\n{stdout}\n{stderr}")
+        # If the command was a unittest suite of its own, its skips count as this test's.
+        if left_out := re.search(r"OK \(((skipped|expected failures)=.*?)\)", str(stderr)):
+            self.report_skip(f"{shlex.join(process.args)} had {left_out[1]}")
         return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+
+    def report_skip(self, reason):
+        """Records that a part of the test was skipped, and lets the rest continue."""
+        with self.subTest("in part"):
+            self.skipTest(reason)
 
     def call(self, *command, status=0, **options):
         return self.finish(self.start(*command, **options), status)

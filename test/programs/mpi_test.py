@@ -13,11 +13,6 @@ class MpiTest(ProgramTest):
         train = (GOSSIP, "train", "--out", "run")
         return self.call(*train, *first, ":", "-n", 1, *train, *second, ranks=2, status=status)
 
-    def test_the_transport_suite_on_real_ranks(self):
-        for ranks in (1, 2, 3, 4):
-            output = self.call(BIN / "test_mpi", "--no-colors", ranks=ranks)
-            self.assertEqual(output.stdout.count("Status: SUCCESS"), ranks)
-
     def test_mpi_and_simulation_give_identical_bits(self):
         data = self.write_data()
         for ranks in (1, 2, 3, 4):

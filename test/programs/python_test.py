@@ -4,25 +4,29 @@ import difflib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
-import unittest
 from pathlib import Path
 
+import numpy as np
 from harness import (
-    FULL,
+    BIN,
     QUADRATIC,
+    RELEASE_0_1,
     ROOT,
     TORCH_PYTHON,
     TRAJECTORIES,
     ProgramTest,
+    full_only,
     git_url_of_checkout,
 )
 
 SUITES = ROOT / "test/python"
-# Without nvcc's share the build is quick, and with these flags it finds the main one's in ccache.
-BUILD_FLAGS = {"CMAKE_ARGS": "-DGOSSIP_CUDA=OFF -DGOSSIP_WERROR=ON"}
+# Without nvcc's share the build is quick, and with the main build's flags it finds that in ccache.
+WERROR = "GOSSIP_WERROR:BOOL=ON" in (BIN.parent / "CMakeCache.txt").read_text()
+BUILD_FLAGS = {"CMAKE_ARGS": f"-DGOSSIP_CUDA=OFF -DGOSSIP_WERROR={WERROR}"}
 
 
 def pip(python, *words):
@@ -95,7 +99,36 @@ class PythonTest(ProgramTest):
         for output in (self.call(self.with_torch, gossip, ranks=2), self.call(*torchrun, ddp)):
             self.assertLess(float(output.stdout.split()[-1]), 0.01)
 
-    @unittest.skipUnless(FULL, "it takes minutes; scripts/test --full runs it")
+    def run_script_of_0_1(self, python, name, *arguments):
+        return self.call(python, "-B", RELEASE_0_1 / "programs" / name, *arguments, ranks=3)
+
+    def assert_checkpoints_of_0_1_resume(self, python, *cases):
+        """Each rank gets its own tensors back, and ends where 0.1's uninterrupted run did."""
+        stored = shutil.copytree(RELEASE_0_1 / "stored/python", self.new_path())
+        self.run_script_of_0_1(python, "checkpoints.py", "resume", stored, self.scratch, *cases)
+        for file in (f"{case}.{rank}.json" for case in cases for rank in range(3)):
+            actual = json.loads((self.scratch / file).read_text())
+            expected = json.loads((stored / "results" / file).read_text())
+            self.assertEqual(actual["saved"], expected["saved"], file)
+            for name, tensor in expected["final"].items():
+                np.testing.assert_allclose(actual["final"][name], tensor, atol=1e-5, err_msg=file)
+
+    def test_numpy_programs_and_checkpoints_of_0_1(self):
+        self.run_script_of_0_1(self.clean, "numpy_interface.py", self.scratch)
+        self.assert_checkpoints_of_0_1_resume(self.clean, "numpy-optimizer", "numpy-mixer")
+
+    def test_pytorch_programs_and_checkpoints_of_0_1(self):
+        self.require_torch()
+        self.run_script_of_0_1(self.with_torch, "torch_interface.py", self.scratch)
+        self.assert_checkpoints_of_0_1_resume(self.with_torch, "torch-sgd", "torch-adamw")
+
+    @full_only
+    def test_the_pytorch_example_of_0_1(self):
+        self.require_torch()
+        output = self.run_script_of_0_1(self.with_torch, "examples/pytorch/with_gossip.py")
+        self.assertLess(float(output.stdout.split()[-1]), 0.01)
+
+    @full_only
     def test_from_a_git_url_and_with_mpi4py(self):
         python = make_environment(sys.executable, self.new_path())
         pip(python, "install", "git+" + git_url_of_checkout(self.new_path()), "mpi4py")

@@ -4,7 +4,7 @@ import shutil
 import signal
 
 import slurm
-from harness import BIN, GOSSIP, ROOT, TRAJECTORIES, ProgramTest, Run, wait_for
+from harness import BIN, GOSSIP, HAS_TORCH, ROOT, TRAJECTORIES, ProgramTest, Run, wait_for
 
 BASE = f"""[base]
 model = "quadratic"
@@ -142,7 +142,7 @@ class SweepTest(Sweeping):
         for example in examples:
             launcher = "slurm" if "[slurm]" in example.read_text() else "simulate"
             plan = self.sweep(example.read_text(), "--dry-run", "--launcher", launcher).stdout
-            if "needs LibTorch" not in plan:
+            if HAS_TORCH or "needs LibTorch" not in plan:
                 self.assertIn("pending; 0 skipped", plan, example)
 
 
