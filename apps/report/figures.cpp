@@ -98,7 +98,8 @@ Json series_of(const Comparison& comparison, const fs::path& folder) {
 /// The first that has matplotlib, or else the first that is there at all.
 std::optional<std::string> find_python(const std::string& wanted) {
   const fs::path checkout = fs::path(this_program()).parent_path().parent_path().parent_path();
-  Words found = wanted == "auto" ? Words{"python3", checkout / ".venv/bin/python"} : Words{wanted};
+  const Words usual{"python3", checkout / ".venv/bin/python", checkout / ".deps/plots/bin/python"};
+  Words found = wanted == "auto" ? usual : Words{wanted};
   std::erase_if(found, [](const std::string& name) { return !find_program(name); });
   if (found.empty()) return std::nullopt;
   const auto best = std::ranges::find_if(found, [](const std::string& name) {
