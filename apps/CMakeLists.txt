@@ -44,6 +44,12 @@ target_include_directories(gossip_app_host SYSTEM PRIVATE ${TURBOJPEG_INCLUDE_DI
 if(GOSSIP_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # which then warns of its own <regex>
   set_source_files_properties(system/host_file.cpp PROPERTIES COMPILE_OPTIONS -Wno-maybe-uninitialized)
 endif()
+if(GOSSIP_SANITIZE)
+  # Instrumented code compiles twice as fast without optimisation, which only the models need.
+  get_target_property(unoptimised gossip_app_host SOURCES)
+  list(FILTER unoptimised EXCLUDE REGEX ^models/)
+  set_property(SOURCE ${unoptimised} APPEND PROPERTY COMPILE_OPTIONS -O0)
+endif()
 
 # The program carries its plotting scripts, so that it needs no files beside it.
 set(scripts "")
