@@ -29,13 +29,14 @@ const TorchModels& torch_models() {
 
 class DeepClassifier final : public ClassifierTask {
  public:
-  /// A depth of 0 stands for the script.
-  DeepClassifier(const Settings& settings, int depth, std::string script)
-      : ClassifierTask(load_source(request_for(settings, depth))),
+  /// Without a ResNet, the model is the script.
+  DeepClassifier(const Settings& settings, const std::optional<ResNetShape>& resnet,
+                 std::string script)
+      : ClassifierTask(load_source(request_for(settings, resnet))),
         settings_(settings),
-        depth_(depth),
+        resnet_(resnet),
         script_(std::move(script)) {
-    if (depth_ == 0 || source().shape.size() == 3) return;
+    if (!resnet_ || source().shape.size() == 3) return;
     throw InputError(fmt::format(
         "'{}' needs images, and the samples of '{}' are {} numbers; use 'mlp' or 'logistic'",
         settings.model, settings.data, fmt::join(source().shape, " x ")));
@@ -44,13 +45,14 @@ class DeepClassifier final : public ClassifierTask {
   [[nodiscard]] std::unique_ptr<Model> make_model(int /*worker*/, std::uint64_t seed,
                                                   Device device) const override {
     const TorchRequest request{settings_, seed, device};
-    return depth_ == 0 ? torch_models().script(script_, source(), request)
-                       : torch_models().resnet(depth_, source(), request);
+    return !resnet_ ? torch_models().script(script_, source(), request)
+                    : torch_models().resnet(*resnet_, source(), request);
   }
 
  private:
-  static DataRequest request_for(const Settings& settings, int depth) {
-    const bool is_small = depth == 20 || depth == 32 || depth == 56;
+  static DataRequest request_for(const Settings& settings,
+                                 const std::optional<ResNetShape>& resnet) {
+    const bool is_small = resnet && !resnet->is_for_large_images;
     DataRequest request = data_request(settings);
     const std::size_t side = is_small ? 32 : request.image_size;
     request.usual_shape = {3, side, side};
@@ -59,7 +61,7 @@ class DeepClassifier final : public ClassifierTask {
   }
 
   Settings settings_;
-  int depth_;
+  std::optional<ResNetShape> resnet_;
   std::string script_;
 };
 
@@ -91,6 +93,17 @@ class LanguageTask final : public Task {
   Corpus text_;
 };
 
+TaskLoader resnet_of(const ResNetShape& shape) {
+  return {[shape](const Settings& settings) {
+            return std::make_unique<DeepClassifier>(settings, shape, "");
+          },
+          true};
+}
+
+ResNetShape for_small_images(std::int64_t depth, bool has_bottlenecks) {
+  return {std::vector(3, static_cast<int>(depth - 2) / 6), has_bottlenecks};
+}
+
 }  // namespace
 
 void require_torch(const std::string& model) {
@@ -104,10 +117,18 @@ void require_torch(const std::string& model) {
 
 TaskLoader resnet(Spec& spec) {
   const int depth = std::stoi(spec.name().substr(std::string_view("resnet").size()));
-  return {[depth](const Settings& settings) {
-            return std::make_unique<DeepClassifier>(settings, depth, "");
-          },
-          true};
+  if (depth == 18) return resnet_of({.stages = {2, 2, 2, 2}, .is_for_large_images = true});
+  if (depth == 50)
+    return resnet_of(
+        {.stages = {3, 4, 6, 3}, .has_bottlenecks = true, .is_for_large_images = true});
+  return resnet_of(for_small_images(depth, /*has_bottlenecks=*/false));
+}
+
+TaskLoader small_resnet(Spec& spec) {
+  const bool has_bottlenecks = spec.take_flag("bottleneck");
+  const std::int64_t depth = spec.take_integer({}, 8, 1202).value_or(0);
+  if (depth % 6 != 2) spec.fail("it needs a depth of the form 6n + 2, such as 44 or 110");
+  return resnet_of(for_small_images(depth, has_bottlenecks));
 }
 
 TaskLoader torchscript(Spec& spec) {
@@ -115,7 +136,7 @@ TaskLoader torchscript(Spec& spec) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored))
     spec.fail("there is no such file");
   return {[path](const Settings& settings) {
-            return std::make_unique<DeepClassifier>(settings, 0, path);
+            return std::make_unique<DeepClassifier>(settings, std::nullopt, path);
           },
           true};
 }

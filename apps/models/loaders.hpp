@@ -17,6 +17,7 @@ TaskLoader mlp(Spec& spec);
 TaskLoader logistic(Spec& spec);
 TaskLoader quadratic(Spec& spec);
 TaskLoader resnet(Spec& spec);
+TaskLoader small_resnet(Spec& spec);
 TaskLoader torchscript(Spec& spec);
 TaskLoader lstm(Spec& spec);
 

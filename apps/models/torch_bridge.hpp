@@ -14,6 +14,14 @@ struct TorchRequest {
   Device device;
 };
 
+struct ResNetShape {
+  /// Blocks in each stage.
+  std::vector<int> stages;
+  bool has_bottlenecks = false;
+  /// A wide stem that shrinks the image four times, as for ImageNet.
+  bool is_for_large_images = false;
+};
+
 struct LstmShape {
   std::int64_t width = 200;
   std::int64_t layers = 2;
@@ -26,7 +34,7 @@ class TorchModels {
  public:
   virtual ~TorchModels() = default;
 
-  [[nodiscard]] virtual std::unique_ptr<Model> resnet(int depth, const Source& data,
+  [[nodiscard]] virtual std::unique_ptr<Model> resnet(const ResNetShape& shape, const Source& data,
                                                       const TorchRequest& request) const = 0;
   [[nodiscard]] virtual std::unique_ptr<Model> script(const std::string& path, const Source& data,
                                                       const TorchRequest& request) const = 0;

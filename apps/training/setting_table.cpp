@@ -39,6 +39,8 @@ std::vector<Group> table() {
     {"loader-threads", &S::loader_threads, "N", "That decode images, for each worker", {0, 256}},
     {.key = "init", .member = &S::init, .placeholder = "FILE",
      .help = "Weights to start from, in safetensors", .per_rank = true},
+    {"zero-init-residual", &S::zero_init_residual, "",
+     "Start a ResNet's residual branches at 0, and its last layer from N(0, 0.01)"},
   }},
   {{train}, fixed, {
     {"model", &S::model, "SPEC", "The model", {}, known_models},

@@ -27,6 +27,7 @@ struct Settings {
   std::int64_t loader_threads = 4;
 
   std::string init;
+  bool zero_init_residual = false;
   std::string amp = "none";
   bool deterministic = false;
   std::int64_t threads = 1;

@@ -40,11 +40,21 @@ class DeepTest(ProgramTest):
             ("resnet20", "synthetic", 272_474),
             ("resnet32", "synthetic", 466_906),
             ("resnet56", "synthetic", 855_770),
+            ("small-resnet:50:bottleneck", "synthetic:3x8x8", 776_794),
+            ("small-resnet:56:bottleneck", "synthetic:3x8x8", 869_530),
         ):
             run = self.train(
                 "--model", model, "--data", data, "--steps", 0, "--checkpoint-every", 0
             )
             self.assertEqual(run.summary["parameters"], count)
+
+    def test_residual_branches_can_start_at_zero(self):
+        flags = ("--model", "small-resnet:8:bottleneck", "--data", "synthetic:3x8x8", "--steps", 0)
+        model = load_file(self.train(*flags, "--zero-init-residual").folder / "model.safetensors")
+        scales = [name for name in model if name.endswith("weight") and model[name].ndim == 1]
+        zeroed = {name for name in scales if not model[name].any()}
+        self.assertEqual(zeroed, {f"layer{stage}.0.bn3.weight" for stage in (1, 2, 3)})
+        self.assertAlmostEqual(model["fc.weight"].std(), 0.01, delta=0.001)
 
     def test_torchvisions_weights_and_scripts_give_torchvisions_losses(self):
         for name in ("resnet50", "resnet18") if FULL else ("resnet50",):

@@ -46,10 +46,11 @@ class TorchClassifier : public TorchModel {
 
 class ResNetModel final : public TorchClassifier {
  public:
-  ResNetModel(int depth, const Source& data, const TorchRequest& request)
+  ResNetModel(const ResNetShape& shape, const Source& data, const TorchRequest& request)
       : TorchClassifier(data, request, /*draws=*/false) {
     const auto generator = own_the_generator(request.seed);
-    network_ = std::make_shared<ResNet>(depth, data.shape[0], data.classes());
+    network_ = std::make_shared<ResNet>(shape, data.shape[0], data.classes());
+    if (request.settings.zero_init_residual) network_->zero_init_residual();
     network_->to(device);
     adopt(TorchTensors(*network_));
   }

@@ -13,9 +13,9 @@ std::unique_ptr<Model> make(const Arguments&... arguments) {
 
 class Models final : public TorchModels {
  public:
-  [[nodiscard]] std::unique_ptr<Model> resnet(int depth, const Source& data,
+  [[nodiscard]] std::unique_ptr<Model> resnet(const ResNetShape& shape, const Source& data,
                                               const TorchRequest& request) const override {
-    return make<ResNetModel>(depth, data, request);
+    return make<ResNetModel>(shape, data, request);
   }
   [[nodiscard]] std::unique_ptr<Model> script(const std::string& path, const Source& data,
                                               const TorchRequest& request) const override {

@@ -1,6 +1,8 @@
 // Residual networks (He and others, 2016), with torchvision's names for their tensors.
 #pragma once
 
+#include "models/torch_bridge.hpp"
+
 #include <torch/nn/init.h>
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/conv.h>
@@ -32,6 +34,8 @@ class NormedConv {
 
   torch::Tensor operator()(const torch::Tensor& x) { return norm_(conv_(x)); }
 
+  void zero_scale() { torch::nn::init::zeros_(norm_->weight); }
+
  private:
   torch::nn::Conv2d conv_;
   torch::nn::BatchNorm2d norm_;
@@ -59,6 +63,8 @@ class ResidualBlock : public torch::nn::Module {
     return y.add_(shortcut_ ? (*shortcut_)(x) : x).relu_();
   }
 
+  void zero_residual() { path_.back().zero_scale(); }
+
   const std::int64_t outputs;
 
  private:
@@ -68,15 +74,12 @@ class ResidualBlock : public torch::nn::Module {
 
 class ResNet : public torch::nn::Module {
  public:
-  /// Depths 18 and 50 are for large images, and any 6n + 2 for small ones.
-  ResNet(int depth, std::int64_t channels, std::int64_t classes)
-      : is_large_(depth == 18 || depth == 50),
+  ResNet(const ResNetShape& shape, std::int64_t channels, std::int64_t classes)
+      : is_large_(shape.is_for_large_images),
         stem_(*this, "conv1", "bn1",
               is_large_ ? NormedConv::Shape{channels, 64, 7, 2}
                         : NormedConv::Shape{channels, 16, 3}) {
-    const std::vector<int> stages = depth == 50   ? std::vector{3, 4, 6, 3}
-                                    : depth == 18 ? std::vector(4, 2)
-                                                  : std::vector(3, (depth - 2) / 6);
+    const std::vector<int>& stages = shape.stages;
     const std::int64_t first_width = is_large_ ? 64 : 16;
     std::int64_t inputs = first_width;
     for (std::size_t stage = 0; stage < stages.size(); ++stage) {
@@ -84,13 +87,19 @@ class ResNet : public torch::nn::Module {
           register_module("layer" + std::to_string(stage + 1), std::make_shared<Module>());
       for (int index = 0; index < stages[stage]; ++index) {
         blocks_.push_back(layer->register_module(
-            std::to_string(index),
-            std::make_shared<ResidualBlock>(inputs, first_width << stage,
-                                            stage > 0 && index == 0 ? 2 : 1, depth == 50)));
+            std::to_string(index), std::make_shared<ResidualBlock>(inputs, first_width << stage,
+                                                                   stage > 0 && index == 0 ? 2 : 1,
+                                                                   shape.has_bottlenecks)));
         inputs = blocks_.back()->outputs;
       }
     }
     head_ = register_module("fc", torch::nn::Linear(inputs, classes));
+  }
+
+  /// The initialisation of Goyal and others (2017), for large batches.
+  void zero_init_residual() {
+    for (const auto& block : blocks_) block->zero_residual();
+    torch::nn::init::normal_(head_->weight, 0, 0.01);
   }
 
   torch::Tensor forward(const torch::Tensor& images) {
