@@ -12,7 +12,7 @@ add_library(gossip_app_host OBJECT
   commands/command_line.cpp commands/commands.cpp commands/consensus.cpp commands/doctor.cpp
   commands/graph.cpp commands/job.cpp commands/launch.cpp commands/report.cpp commands/sweep.cpp
   commands/train.cpp
-  compat/choco.cpp compat/compat.cpp compat/old_flags.cpp compat/sgp.cpp
+  compat/choco.cpp compat/compat.cpp compat/old_flags.cpp compat/sgp.cpp compat/unused_folder.cpp
   data/cifar.cpp data/corpus.cpp data/csv.cpp data/csv_label_column.cpp data/csv_layout.cpp
   data/csv_records.cpp data/dataset.cpp data/feeder.cpp
   data/folder.cpp data/idx_file.cpp data/idx_folder.cpp data/image_codecs.cpp data/image_crops.cpp

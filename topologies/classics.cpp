@@ -5,8 +5,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 namespace gossip::topologies {
 namespace {
@@ -35,6 +37,26 @@ int inverse_modulo(std::int64_t value, int prime) {
   return static_cast<int>(result);
 }
 
+/// For `:loops`. An edge weighs 1 / the larger degree, where a loop adds 1 to its worker's degree.
+/// A degree counts as at least `least_degree`.
+Built weighted_with_loops(const Spec& spec, int workers, const Links& links,
+                          std::size_t least_degree) {
+  std::vector<std::set<int>> neighbours(workers);
+  for (const auto& [a, b] : links) {
+    neighbours[a].insert(b);
+    neighbours[b].insert(a);
+  }
+  Phase arcs;
+  for (int from = 0; from < workers; ++from) {
+    for (const int to : neighbours[from]) {
+      const std::size_t degree =
+          std::max({neighbours[from].size(), neighbours[to].size(), least_degree});
+      arcs.push_back({from, to, 1.0 / static_cast<double>(degree)});
+    }
+  }
+  return listed_topology({spec.name() + ":loops", workers, {std::move(arcs)}, /*weighted=*/true});
+}
+
 }  // namespace
 
 Built star(Spec& spec, const TopologyRequest& request) {
@@ -60,6 +82,7 @@ Built expander(Spec& spec, const TopologyRequest& request) {
     links.emplace_back(worker, (worker + 1) % n);
     if (worker > 0) links.emplace_back(worker, inverse_modulo(worker, n));
   }
+  if (spec.take_flag("loops")) return weighted_with_loops(spec, n, links, /*least_degree=*/3);
   return undirected_graph(spec.name(), n, links);
 }
 
@@ -77,6 +100,7 @@ Built margulis(Spec& spec, const TopologyRequest& request) {
       links.emplace_back(worker, x * m + (y + 2 * x + extra) % m);
     }
   }
+  if (spec.take_flag("loops")) return weighted_with_loops(spec, m * m, links, /*least_degree=*/1);
   return undirected_graph(spec.name(), m * m, links);
 }
 

@@ -1,6 +1,7 @@
 #include "compat/compat.hpp"
 
 #include "compat/old_flags.hpp"
+#include "compat/unused_folder.hpp"
 #include "system/process.hpp"
 #include "training/config_file.hpp"
 
@@ -14,13 +15,30 @@
 namespace gossip::app {
 namespace {
 
-std::string help(const std::string& program, Translation (*translate)(OldFlags&)) {
-  OldFlags none({});
-  translate(none);
+struct Program {
+  Translation (*translate)(OldFlags&);
+  Syntax syntax;
+};
+
+Program program_named(const std::string& name) {
+  if (name == "sgp") return {translate_sgp, {}};
+  if (name != "choco") refuse_unknown("program", name, {"sgp", "choco"});
+  return {translate_choco,
+          {{{'a', "arch"},
+            {'b', "batch_size"},
+            {'c', "checkpoint"},
+            {'e', "evaluate"},
+            {'j', "num_workers"}},
+           /*has_boolean_synonyms=*/true}};
+}
+
+std::string help(const std::string& name, const Program& program) {
+  OldFlags none({}, program.syntax);
+  program.translate(none);
   std::string text = fmt::format(
       "Usage: gossip compat {} [OLD FLAGS] [--dry-run] [-- FLAGS OF gossip train]\n\n"
       "--dry-run prints the configuration that they come to. The old flags are:\n",
-      program);
+      name);
   for (const std::string& flag : none.known()) text += fmt::format("  {}\n", flag);
   return text;
 }
@@ -28,26 +46,30 @@ std::string help(const std::string& program, Translation (*translate)(OldFlags&)
 }  // namespace
 
 Invocation parse_compat(const Words& words) {
-  const std::string program = words.empty() ? "" : words.front();
-  if (program == "--help" || program == "-h") {
+  const std::string name = words.empty() ? "" : words.front();
+  if (name == "--help" || name == "-h") {
     return {.command_name = "help", .text = "Usage: gossip compat sgp|choco [--help]\n"};
   }
-  if (program != "sgp" && program != "choco") refuse_unknown("program", program, {"sgp", "choco"});
-  const auto translate = program == "sgp" ? translate_sgp : translate_choco;
+  const Program program = program_named(name);
   const auto dashes = std::ranges::find(words, "--");
   Words old(words.begin() + 1, dashes);
   Words own(dashes == words.end() ? dashes : dashes + 1, words.end());
   if (std::erase(old, "--help") + std::erase(old, "-h") > 0)
-    return {.command_name = "help", .text = help(program, translate)};
+    return {.command_name = "help", .text = help(name, program)};
   const bool is_dry = std::erase(old, "--dry-run") + std::erase(own, "--dry-run") > 0;
 
-  OldFlags flags(old);
-  const Translation translation = translate(flags);
-  const Words ignored = flags.finish();
+  OldFlags flags(old, program.syntax);
+  const Translation translation = program.translate(flags);
+  const std::string comments = flags.finish();
   Invocation invocation = parse_train(translation.values, own);
   if (invocation.run == nullptr) return invocation;
-  if (!ignored.empty())
-    invocation.text = fmt::format("# no effect here: {}\n", fmt::join(ignored, " "));
+  invocation.text = comments;
+  const Settings& settings = invocation.settings;
+  const bool wants_that_folder =
+      settings.resume || settings.requeue || settings.overwrite || settings.evaluate_only;
+  if (translation.avoids_earlier_runs && settings.out == translation.values.at("out") &&
+      !wants_that_folder)
+    invocation.run = train_beside_earlier_runs;
   if (!is_dry) return invocation;
   return {.command_name = "compat",
           .text = invocation.text + to_config(invocation.settings, Command::train)};
@@ -62,7 +84,7 @@ void restrict_mpi_if_asked(const Words& arguments) {
       std::ranges::any_of(std::array{"OMPI_MCA_btl", "OMPI_MCA_pml", "OMPI_MCA_mtl"}, is_set))
     return;
   setenv("OMPI_MCA_pml", "ob1", 0);
-  setenv("OMPI_MCA_btl", "self,tcp", 0);
+  setenv("OMPI_MCA_btl", "self,vader,tcp", 0);  // vader is shared memory, in Open MPI 4 and 5.
 }
 
 }  // namespace gossip::app

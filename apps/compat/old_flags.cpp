@@ -5,15 +5,21 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 namespace gossip::app {
 
-OldFlags::OldFlags(const std::vector<std::string>& words) {
+OldFlags::OldFlags(const std::vector<std::string>& words, Syntax syntax)
+    : syntax_(std::move(syntax)) {
   std::vector<std::string>* current = nullptr;
   for (const std::string& word : words) {
     if (word.starts_with("--")) {
       const std::size_t equals = word.find('=');
       current = &(values_[word.substr(2, equals - 2)] = {});
       if (equals != std::string::npos) current->push_back(word.substr(equals + 1));
+    } else if (word.starts_with('-') && syntax_.short_flags.contains(word[1])) {
+      current = &(values_[syntax_.short_flags.at(word[1])] = {});
+      if (word.size() > 2) current->push_back(word.substr(word[2] == '=' ? 3 : 2));
     } else if (current != nullptr) {
       current->push_back(word);
     } else {
@@ -62,9 +68,17 @@ std::optional<std::vector<double>> OldFlags::numbers(const std::string& name) {
 
 bool OldFlags::boolean(const std::string& name, bool usual) {
   const std::string word = text(name).value_or(usual ? "True" : "False");
-  if (lower_case(word) != "true" && lower_case(word) != "false")
+  const auto means = [&](std::string_view plain, std::initializer_list<std::string_view> synonyms) {
+    return lower_case(word) == plain ||
+           (syntax_.has_boolean_synonyms && std::ranges::count(synonyms, lower_case(word)) > 0);
+  };
+  if (means("false", {"no", "n", "f", "0"})) return false;
+  if (!means("true", {"yes", "y", "t", "1"}))
     refuse(name, fmt::format("must be True or False, not '{}'", word));
-  return lower_case(word) == "true";
+  if (!syntax_.has_boolean_synonyms && word != "True")
+    note(fmt::format("--{} {} is true here, but the old program took only 'True' for true", name,
+                     word));
+  return true;
 }
 
 std::string OldFlags::choice(const std::string& name, const std::string& usual,
@@ -82,14 +96,23 @@ void OldFlags::require(const std::string& name, const std::string& only) {
     refuse(name, fmt::format("{} is not supported; only {} is", word, only));
 }
 
+void OldFlags::require_false(const std::string& name) {
+  if (boolean(name, false)) refuse(name, "True is not supported; only False is");
+}
+
 void OldFlags::ignore(std::initializer_list<const char*> names) {
   for (const char* name : names) {
     if (take(name)) ignored_.push_back(known_.back());
   }
 }
 
-std::vector<std::string> OldFlags::finish() const {
-  if (values_.empty()) return ignored_;
+std::string OldFlags::finish() const {
+  if (values_.empty()) {
+    std::string lines;
+    if (!ignored_.empty()) lines = fmt::format("# no effect here: {}\n", fmt::join(ignored_, " "));
+    for (const std::string& note : notes_) lines += fmt::format("# note: {}\n", note);
+    return lines;
+  }
   const std::string& name = values_.begin()->first;
   const std::string nearest = nearest_name("--" + name, known_);
   refuse(name,

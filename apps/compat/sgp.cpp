@@ -1,6 +1,11 @@
 // The flags of gossip_sgd.py, from the authors of stochastic gradient push.
 #include "compat/old_flags.hpp"
+#include "system/process.hpp"
 
+#include <gossip/device.hpp>
+#include <gossip/text.hpp>
+
+#include <cmath>
 #include <filesystem>
 
 namespace gossip::app {
@@ -22,19 +27,22 @@ void translate_gossip(OldFlags& flags, Translation& train) {
   const bool all_reduce = flags.boolean("all_reduce", false);
   const bool bilateral = flags.boolean("bilat", false);
   const bool push_sum = flags.boolean("push_sum", true);
-  const std::string topology = flags.choice("graph_type", "5",
-                                            {{"-1", ""},
-                                             {"0", "directed-exponential"},
-                                             {"1", "bipartite-exponential"},
-                                             {"2", "directed-linear"},
-                                             {"3", "bipartite-linear"},
-                                             {"4", "ring"},
-                                             {"5", "exponential"}});
+  // gossip_sgd_adpsgd.py, which has --bilat, has another default.
+  std::string topology = flags.choice("graph_type", bilateral ? "0" : "5",
+                                      {{"-1", ""},
+                                       {"0", "directed-exponential"},
+                                       {"1", "bipartite-exponential"},
+                                       {"2", "directed-linear"},
+                                       {"3", "bipartite-linear"},
+                                       {"4", "ring"},
+                                       {"5", "exponential"}});
   const std::string mixing =
       flags.choice("mixing_strategy", "0", {{"-1", "auto"}, {"0", "uniform"}});
   const std::string peers = pairs(flags, "peers_per_itr_schedule", {0, 1}, ':', ',');
+  if (all_reduce || bilateral) flags.ignore({"synch_freq"});
   const double staleness = flags.number("synch_freq").value_or(0);
-  train.set("overlap", flags.boolean("overlap", false));
+  // With --synch_freq the old program does not wait for a round, whatever --overlap says.
+  train.set("overlap", flags.boolean("overlap", false) || staleness > 0);
   train.set("algorithm", all_reduce  ? "allreduce"
                          : bilateral ? "adpsgd"
                          : push_sum  ? "sgp"
@@ -42,10 +50,47 @@ void translate_gossip(OldFlags& flags, Translation& train) {
   if (all_reduce) return;
   if (topology.empty())
     OldFlags::refuse("graph_type", "-1 goes with --all_reduce True; choose a graph from 0 to 5");
+  if (bilateral && (topology == "directed-exponential" || topology == "exponential")) {
+    flags.note(
+        fmt::format("adpsgd pairs odd with even ranks, so the {} graph is replaced by its "
+                    "bipartite form, --graph_type 1",
+                    topology));
+    topology = "bipartite-exponential";
+  }
   train.set("topology", topology);
   train.set("mixing", mixing);
   train.set("peers", peers);
   train.set("staleness", staleness);
+}
+
+/// The number that the first of these environment variables starts with, as 2 in Slurm's "2(x4)".
+std::int64_t leading_count(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const std::string text = from_environment(name);
+    if (const auto count = parse_integer(text.substr(0, text.find_first_of("(,")))) return *count;
+  }
+  return 0;
+}
+
+/// The old program spreads a task's batch over all the GPUs that it sees. A rank here uses one.
+void note_idle_gpus(OldFlags& flags, const Translation& train, double batch) {
+  const std::string visible = from_environment("CUDA_VISIBLE_DEVICES");
+  const std::int64_t gpus =
+      visible.empty()
+          ? std::max<std::int64_t>(leading_count({"SLURM_GPUS_ON_NODE"}), find_cuda_devices().count)
+          : std::ssize(split(visible, ','));
+  const std::int64_t ranks =
+      std::max<std::int64_t>(1, leading_count({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS",
+                                               "SLURM_STEP_TASKS_PER_NODE"}));
+  if (gpus <= ranks) return;
+  const bool has_groups = train.values.at("algorithm") != "adpsgd";
+  flags.note(fmt::format(
+      "a rank uses one GPU, so {0} of this node's {1} would idle; {2} start {1} ranks per node "
+      "(srun "
+      "--ntasks-per-node={1}) with --batch_size {3}{4}",
+      gpus - ranks, gpus, has_groups ? "for the same training on all," : "to make each a worker,",
+      std::ceil(batch * static_cast<double>(ranks) / static_cast<double>(gpus)),
+      has_groups ? fmt::format(" -- --group-size {}", gpus / ranks) : ""));
 }
 
 void translate_training(OldFlags& flags, Translation& train) {
@@ -53,6 +98,7 @@ void translate_training(OldFlags& flags, Translation& train) {
   const double batch = flags.number("batch_size").value_or(32);
   const double lr = flags.number("lr").value_or(0.1);
   train.set("batch-size", batch);
+  note_idle_gpus(flags, train, batch);
   train.set("lr", lr * batch / reference_batch);
   train.set("lr-scale", "linear");
   train.set("warmup-from", lr);
@@ -90,6 +136,7 @@ void translate_output(OldFlags& flags, Translation& train) {
 Translation translate_sgp(OldFlags& flags) {
   Translation train;
   train.set("model", "resnet50");
+  train.set("zero-init-residual", true);
   train.set("data", flags.text("dataset_dir").value_or("imagenet"));
   train.set("loader-threads", flags.number("num_dataloader_workers").value_or(10));
   translate_gossip(flags, train);

@@ -1,7 +1,7 @@
 import csv
 import json
 
-from harness import FULL, GOSSIP, HAS_TORCH, ProgramTest, Run, needs_torch
+from harness import FULL, GOSSIP, HAS_TORCH, QUADRATIC, ProgramTest, Run, needs_torch
 from samples import write_cifar, write_images, write_text
 
 SGP = """sgp --batch_size 256 --lr 0.1 --num_dataloader_workers 16 --num_epochs 90 --nesterov True
@@ -31,10 +31,13 @@ class CompatTest(ProgramTest):
     def compat(self, line, *more, **options):
         return self.call(GOSSIP, "compat", *line.split(), *more, **options)
 
-    def assert_translates(self, line, expected):
+    def settings(self, line):
         lines = self.compat(line, "--dry-run").stdout.splitlines()
         pairs = (line.split(" = ") for line in lines if not line.startswith("#"))
-        settings = {key: json.loads(value) for key, value in pairs}
+        return {key: json.loads(value) for key, value in pairs}
+
+    def assert_translates(self, line, expected):
+        settings = self.settings(line)
         self.assertEqual({key: settings[key] for key in expected}, expected)
 
     def test_flags_come_to_the_settings_that_they_meant(self):
@@ -42,7 +45,8 @@ class CompatTest(ProgramTest):
             SGP + " --batch_size=128 --peers_per_itr_schedule 0 2 30 1 --overlap TRUE -- --seed 5",
             {"lr": 0.05, "lr-scale": "linear", "warmup-from": 0.1, "warmup-epochs": 5, "seed": 5}
             | {"lr-schedule": "step:30x0.1:60x0.1:80x0.1", "topology": "directed-exponential"}
-            | {"peers": "0:2,30:1", "overlap": True, "model": "resnet50", "weight-decay": 1e-4},
+            | {"peers": "0:2,30:1", "overlap": True, "model": "resnet50", "weight-decay": 1e-4}
+            | {"zero-init-residual": True},
         )
         self.assert_translates(
             CIFAR,
@@ -63,11 +67,101 @@ class CompatTest(ProgramTest):
             self.assert_translates(f"{CIFAR} --comm_op {flags}", {"compressor": compressor})
         self.assertEqual(self.compat(SGP, "--dry-run").stdout.count("--master_port"), 1)
 
+    def comments(self, line, **options):
+        lines = self.compat(line, "--dry-run", **options).stdout.splitlines()
+        return "\n".join(line for line in lines if line.startswith("#"))
+
+    def test_chocos_flags_mean_what_its_source_does_with_them(self):
+        later = "--lr_scheduler MultiStepLR --lr_decay 0.1 --lr_milestones 30,60 --lr_scaleup y"
+        for flags, expected in (
+            ("--stop_criteria iteration --n_mpi_process 8", {"steps": 4000}),
+            ("--stop_criteria iteration --n_mpi_process 8 --num_iterations 100", {"steps": 12}),
+            ("--local_step 4 --eval_freq 5 --train_fast True", {"local-steps": 1, "eval-every": 1}),
+            ("-a resnet50", {"model": "small-resnet:50:bottleneck"}),
+            ("--arch resnet56 --data cifar100", {"model": "small-resnet:56:bottleneck"}),
+            ("--arch resnet14", {"model": "small-resnet:14"}),
+            ("--arch resnet50 --data imagenet", {"model": "resnet50", "partition": "iid"}),
+            (
+                "-b 64 -j2 --use_nesterov 1",
+                {"batch-size": 64, "loader-threads": 2, "nesterov": True},
+            ),
+            ("--use_nesterov no --on_cuda F", {"nesterov": False, "device": "cpu"}),
+            (
+                "-b 128 --base_batch_size 256 --n_sub_process 4 --lr 0.1",
+                {"batch-size": 128, "accumulate": 4, "lr": 0.2},
+            ),
+            (later, {"lr-schedule": "step:30:60:factor=0.1", "lr-scale": "linear"}),
+            ("--experiment a --timestamp 7", {"out": "runs/a-7"}),
+        ):
+            self.assert_translates(f"choco {flags}", expected)
+        unused = "local_step", "eval_freq", "track_detailed_time", "remote_exec", "clean_python"
+        listed = self.comments("choco " + " ".join(f"--{flag} 1" for flag in unused)).split()
+        self.assertEqual(sorted(listed[4:]), sorted(f"--{flag}" for flag in unused))
+
+    def test_chocos_graphs_have_its_weights(self):
+        for name, workers, gap in (("expander", 13, 0.172), ("margulis_expander", 16, 0.461)):
+            line = f"choco --graph_topology {name} --n_mpi_process {workers}"
+            settings = self.settings(line)
+            graph = self.call(
+                *(GOSSIP, "graph", "--json", "--workers", workers),
+                *("--topology", settings["topology"], "--mixing", settings["mixing"]),
+            )
+            self.assertAlmostEqual(json.loads(graph.stdout)["spectral_gap"], gap, 3)
+            self.assertEqual(self.comments(line), "")
+
+    def test_a_difference_from_the_old_program_gets_a_note(self):
+        for line, words in (
+            ("choco --graph_topology torus --n_mpi_process 8", "sum to less than 1"),
+            ("choco --graph_topology expander --n_mpi_process 11", "sum to less than 1"),
+            ("choco --arch resnet18", "ChocoSGD has no resnet18 for cifar10"),
+            ("choco --arch rnn_lm", "GloVe"),
+            ("choco --optimizer dgc", "always masks the momentum"),
+            ("sgp --nesterov true", "took only 'True'"),
+            ("sgp --bilat True", "directed-exponential graph is replaced"),
+        ):
+            self.assertIn(words, self.comments(line))
+        self.assertEqual(self.comments("choco --graph_topology torus --n_mpi_process 9"), "")
+        node = {"SLURM_GPUS_ON_NODE": "8", "SLURM_STEP_TASKS_PER_NODE": "1(x4)"}
+        self.assertRegex(
+            self.comments(SGP, env=node),
+            "7 of this node's 8 would idle.*--ntasks-per-node=8.*--batch_size 32 -- --group-size 8",
+        )
+        self.assertNotIn("idle", self.comments(SGP, env=node | {"SLURM_STEP_TASKS_PER_NODE": "8"}))
+
+    def test_runs_of_one_experiment_each_get_a_folder(self):
+        line = ("choco", "--experiment", "test", "--num_epochs", 2, "--", *QUADRATIC)
+        self.call(GOSSIP, "compat", *line, "--lr-schedule", "step", status=2)
+        self.assertEqual(list(self.scratch.glob("runs/*")), [])
+        self.call(GOSSIP, "compat", *line)
+        first = Run(self.scratch / "runs/test").files()
+        for process in [self.start(GOSSIP, "compat", *line) for _ in range(5)]:
+            self.finish(process)
+        runs = [Run(folder) for folder in self.scratch.glob("runs/test*")]
+        self.assertEqual([run.summary["status"] for run in runs], ["done"] * 6)
+        self.assertEqual(Run(self.scratch / "runs/test").files(), first)
+
+    def test_sgps_asynchronous_flags_run_alone(self):
+        small = ("--model", "logistic", "--data", self.write_data(), "--workers", 8, "--steps", 3)
+        for flags, expected in (
+            ("--bilat True", {"algorithm": "adpsgd", "topology": "bipartite-exponential"}),
+            ("--synch_freq 2", {"algorithm": "sgp", "overlap": True}),
+        ):
+            run = Run(self.new_path())
+            self.compat(f"sgp {flags} --checkpoint_dir .", "--", *small, "--out", run.folder)
+            self.assertEqual({key: run.summary[key] for key in expected}, expected)
+
+    def test_ethernet_keeps_shared_memory_within_a_node(self):
+        verbose = {"OMPI_MCA_btl_base_verbose": "100"}
+        line = "sgp --network_interface_type ethernet --checkpoint_dir . --num_epochs 1 --"
+        output = self.compat(line, *QUADRATIC, ranks=2, env=verbose)
+        self.assertRegex(output.stderr, "Using (vader|sm) btl for send")
+
     def test_what_would_change_the_result_is_refused_by_name(self):
         for line, words in (
             ("choco --lr_onecycle_high 1", "--lr_onecycle_high is not supported"),
             ("choco --arch vgg16", "--arch vgg16"),
-            ("choco --n_sub_process 2", "--n_sub_process 2"),
+            ("choco --lr_scheduler ExponentialLR", "only MultiStepLR"),
+            ("choco --optimizer dgc --clip_grad 1", "--clip_grad True is not supported"),
             ("sgp --nesterov yes", "True or False"),
             ("sgp --schedule 30", "pairs"),
             ("sgp --peers_per_itr_schedule 5 1", "epoch 0"),
