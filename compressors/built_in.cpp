@@ -1,5 +1,6 @@
 #include "compressors/built_in.hpp"
 
+#include "compressors/formats/sparse.hpp"
 #include "core/layout.hpp"
 
 #include <gossip/buffer.hpp>
@@ -31,6 +32,15 @@ std::size_t require_bytes(const Compressor& compressor, std::size_t elements, st
   return needed;
 }
 
+template <class Scheme>
+std::optional<Scheme> scheme_of(const Compressor& compressor) {
+  const auto* const built_in = dynamic_cast<const TiledCompressor*>(&compressor);
+  if (built_in == nullptr) return std::nullopt;
+  const formats::Scheme format = built_in->scheme();
+  const auto* const found = std::get_if<Scheme>(&format);
+  return found != nullptr ? std::optional(*found) : std::nullopt;
+}
+
 }  // namespace
 
 Compressor::Traits TiledCompressor::traits() const {
@@ -42,11 +52,19 @@ Compressor::Traits TiledCompressor::traits() const {
 }
 
 std::optional<formats::DenseScheme> dense_scheme(const Compressor& compressor) {
-  const auto* const built_in = dynamic_cast<const TiledCompressor*>(&compressor);
-  if (built_in == nullptr) return std::nullopt;
-  const formats::Scheme format = built_in->scheme();
-  const auto* const dense = std::get_if<formats::DenseScheme>(&format);
-  return dense != nullptr ? std::optional(*dense) : std::nullopt;
+  return scheme_of<formats::DenseScheme>(compressor);
+}
+
+bool expands(const Compressor& compressor, std::size_t elements) {
+  const auto d = static_cast<double>(elements);
+  if (const auto randk = scheme_of<formats::RandkScheme>(compressor)) {
+    // The relative error is d/k - 1.
+    return randk->unbiased && d >= 2.0 * formats::kept_count(randk->fraction, elements);
+  }
+  // With s levels, and s far below sqrt(d), it is sqrt(2/π) sqrt(d)/s - 1.
+  const auto planes = scheme_of<formats::PlaneScheme>(compressor);
+  return planes && planes->rule.unbiased &&
+         std::sqrt(std::min<double>(d, planes->block)) >= 2.5 * planes->rule.levels;
 }
 
 std::size_t TiledCompressor::encode(std::span<const float> values, std::span<std::byte> message,

@@ -41,6 +41,10 @@ class TiledCompressor : public Compressor {
 /// Of `none`, `fp16` and `bf16`; nothing for any other compressor.
 std::optional<formats::DenseScheme> dense_scheme(const Compressor& compressor);
 
+/// Whether E‖C(v) - v‖² >= ‖v‖² for a Gaussian tensor of that size. Only built-in compressors with
+/// `:unbiased` are known to.
+bool expands(const Compressor& compressor, std::size_t elements);
+
 /// A smaller fraction would keep too few of the probe's elements.
 constexpr double least_probed_fraction = 1.0 / 16;
 

@@ -2,9 +2,10 @@ gossip_library(gossip_engine
   algorithms/adpsgd.cpp algorithms/algorithm.cpp algorithms/allreduce.cpp algorithms/catalogue.cpp
   algorithms/choco.cpp algorithms/d2.cpp algorithms/dcd.cpp algorithms/deep_squeeze.cpp
   algorithms/ecd.cpp algorithms/error_feedback.cpp algorithms/exchange.cpp
-  algorithms/gradient_tracking.cpp algorithms/local_rule.cpp algorithms/probe.cpp
+  algorithms/gradient_tracking.cpp algorithms/local_rule.cpp algorithms/monitor.cpp algorithms/probe.cpp
   algorithms/relay_sum.cpp algorithms/ring.cpp algorithms/round_algorithm.cpp algorithms/sgp.cpp
   algorithms/slowmo.cpp algorithms/state.cpp algorithms/stepsize.cpp algorithms/trade.cpp
+  checkpoints/format_1.cpp checkpoints/integrity.cpp
   checkpoints/load.cpp checkpoints/manifest.cpp checkpoints/pool.cpp checkpoints/safetensors_reader.cpp
   checkpoints/safetensors_writer.cpp checkpoints/save.cpp checkpoints/setup.cpp checkpoints/shelf.cpp
   kernels/backend.cpp kernels/cpu_backend.cpp kernels/descent_kernels.cpp kernels/division.cpp
@@ -13,7 +14,7 @@ gossip_library(gossip_engine
   transport/simulate.cpp transport/simulation.cpp transport/transport.cpp
   agreement.cpp ballot.cpp buffers.cpp choices.cpp combinations.cpp communicator.cpp gossiper.cpp group.cpp
   mixer.cpp optimizer.cpp plan.cpp planner.cpp plugin.cpp replica.cpp replica_collectives.cpp
-  stepper.cpp subgroups.cpp tensors.cpp version.cpp)
+  stepper.cpp subgroups.cpp tensor_agreement.cpp tensors.cpp version.cpp)
 target_link_libraries(gossip_engine
   PUBLIC gossip_mixing gossip_compressors
   PRIVATE MPI::MPI_CXX Threads::Threads hwy::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -60,7 +60,6 @@ void Ballot::persist(Archive& archive, Flags lasting) {
   if (!archive.loads()) return;
   raised_ = raised;
   known_ = known;
-  if (in_flight_) post_hop();
 }
 
 void Ballot::start_hop() {

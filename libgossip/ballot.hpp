@@ -25,8 +25,12 @@ class Ballot {
   /// Collective. Ends all votes, and returns the flags raised and not yet returned here.
   Flags settle();
 
-  /// How far the vote has got, with only the `lasting` flags. To load, it must be settled.
+  /// How far the vote has got, with only the `lasting` flags. Load only into a new Ballot.
   void persist(Archive& archive, Flags lasting);
+  /// Sends the hop that was in flight again, once all workers have loaded.
+  void resume() {
+    if (in_flight_) post_hop();
+  }
 
   [[nodiscard]] double seconds_waited() const { return channel_.seconds_waited(); }
 

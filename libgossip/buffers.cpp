@@ -1,3 +1,5 @@
+#include "libgossip/tensor_agreement.hpp"
+
 #include <gossip/buffer.hpp>
 #include <gossip/buffers.hpp>
 
@@ -24,6 +26,7 @@ void set_values(const std::vector<Parameter>& buffers, std::span<const float> va
 
 std::vector<float> mean_of(Communicator& world, const std::vector<Parameter>& buffers,
                            Stream stream) {
+  require_same_tensors(world, buffers);
   std::vector<float> mean = values_of(buffers, stream);
   std::vector<double> sums(mean.begin(), mean.end());
   world.all_reduce(std::span(sums));

@@ -37,8 +37,8 @@ void check_mixer(const Plan& plan) {
             "a Mixer takes no local step, so Adam, clipping and quasi-global momentum are for the "
             "trainer to do; drop them, or use an Optimizer");
   refuse_if(options.staleness > 0, plan,
-            "stale rounds shrink the push-sum weight, and with it a Mixer's trainer's updates; use "
-            "'adpsgd', or an Optimizer");
+            "stale rounds make the push-sum weights unequal, and a Mixer cannot correct its "
+            "trainer's updates for that; use 'adpsgd', or an Optimizer");
 }
 
 }  // namespace

@@ -25,6 +25,7 @@ Choices Gossiper::prepare_peers(int peers) { return choices_of(*replica_->plan_f
 AveragedScope Gossiper::averaged() { return AveragedScope(replica_); }
 void Gossiper::average_parameters() { replica_->adopt_average(); }
 void Gossiper::broadcast_parameters(int root) { replica_->broadcast_values(root); }
+void Gossiper::reset_state() { replica_->reset_state(); }
 double Gossiper::consensus_distance() { return averaged().consensus_distance(); }
 
 std::filesystem::path Gossiper::save(const std::filesystem::path& folder, const Extras& extras,
@@ -36,6 +37,9 @@ std::optional<Restored> Gossiper::load(const std::filesystem::path& folder,
                                        const std::vector<Parameter>& buffers) {
   return replica_->load(folder, buffers);
 }
+
+void Gossiper::set_step(std::int64_t steps_taken) { replica_->set_step(steps_taken); }
+void Gossiper::abandon() { replica_->abandon(); }
 
 void Gossiper::progress() { replica_->transport().progress(); }
 bool Gossiper::progresses_in_background() const {

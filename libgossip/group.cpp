@@ -42,7 +42,7 @@ Buffer Group::slice_of(const Buffer& model) const {
 }
 
 void Group::scatter_gradients(Gradients& own, double max_norm, bool& idle, double& lr) {
-  assign_whole(flat(sum_), 1.0 / members_.size() * own.vector());
+  assign_whole(flat(sum_), own.weight / members_.size() * own.vector());
   marks_.mark_own(own, idle);
   ring_.reduce_scatter(sum_, marks_.bytes(), -1);
   if (marks_.any_idle() && !marks_.all_idle())

@@ -28,6 +28,9 @@ class Group {
   /// Gives every member every slice.
   void gather();
 
+  /// Stages added here run with the next scatter, on the entire model.
+  [[nodiscard]] Pass& pass() { return pass_; }
+  [[nodiscard]] Communicator& members() { return members_; }
   [[nodiscard]] const Channel& channel() const { return channel_; }
 
  private:

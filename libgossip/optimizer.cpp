@@ -20,8 +20,33 @@ void Optimizer::set_lr(double lr) {
   replica().lr() = lr;
 }
 
+void Optimizer::set_batch_weight(double weight) {
+  require_rate("the batch weight", weight);
+  replica().tensors().gradients().weight = weight;
+}
+
 void Optimizer::set_gradient(std::size_t index, ConstView gradient) {
   replica().tensors().set_gradient(index, gradient);
+}
+
+Rates Optimizer::rates(std::size_t index) const { return replica().tensors().rates_of(index); }
+
+void Optimizer::set_lr_factor(std::size_t index, double lr_factor) {
+  Rates changed = rates(index);
+  changed.lr_factor = lr_factor;
+  set_rates(index, changed);
+}
+
+void Optimizer::set_weight_decay(std::size_t index, double weight_decay) {
+  Rates changed = rates(index);
+  changed.weight_decay = weight_decay;
+  set_rates(index, changed);
+}
+
+void Optimizer::set_momentum(std::size_t index, double momentum) {
+  Rates changed = rates(index);
+  changed.momentum = momentum;
+  set_rates(index, changed);
 }
 
 void Optimizer::set_rates(std::size_t index, const Rates& rates) {

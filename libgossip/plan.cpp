@@ -109,14 +109,24 @@ Plan make_plan(const Options& options, Role role, int rank, int ranks, ScheduleC
   return plan;
 }
 
-StateList state_of(const Plan& plan) {
+bool shares_one_model(const Plan& plan) {
+  return !plan.method->uses_graph && plan.role == Role::optimizer && plan.options.local_steps == 1;
+}
+
+StateList history_of(const Plan& plan) {
   StateList list;
-  list.scalars = {{"step", 0}, {"round", 0}, {"rate", plan.options.lr}};
+  list.scalars = {{"round", 0}};
+  plan.method->declare(plan, list);
+  if (plan.slowmo) SlowMo::declare(list);
+  return list;
+}
+
+StateList state_of(const Plan& plan) {
+  StateList list = history_of(plan);
+  list.scalars.insert({{"step", 0}, {"rate", plan.options.lr}});
   declare_local_state(plan, list);
   if (plan.options.clip_norm > 0 && plan.options.group_size == 1)
     list.scratch.emplace_back("clipped");
-  plan.method->declare(plan, list);
-  if (plan.slowmo) SlowMo::declare(list);
   return list;
 }
 

@@ -50,6 +50,11 @@ Plan make_plan(const Options& options, Role role, int rank, int ranks, ScheduleC
 /// Throws an InputError if the parts of a plan make no sense together.
 void check_combination(const Plan& plan);
 
+/// Whether every step leaves all workers with the same model, as under `allreduce`.
+bool shares_one_model(const Plan& plan);
+
+/// The lasting state of the algorithm and of SlowMo.
+StateList history_of(const Plan& plan);
 /// The lasting state of the local rule, the algorithm and what combines with them.
 StateList state_of(const Plan& plan);
 

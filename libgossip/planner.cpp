@@ -78,8 +78,8 @@ void share_advice(Communicator& world, Plan& plan, std::size_t largest_tensor) {
 
 }  // namespace
 
-Communicator::Facts shared_facts(const std::vector<Parameter>& parameters, const Options& options) {
-  Communicator::Facts facts{
+Communicator::Facts shared_facts(const Options& options) {
+  return {
       {"the version of libgossip", std::string(version())},
       {"algorithm", options.algorithm},
       {"topology", options.topology.text()},
@@ -102,13 +102,8 @@ Communicator::Facts shared_facts(const std::vector<Parameter>& parameters, const
       {"clip_norm", fmt::to_string(options.clip_norm)},
       {"seed", fmt::to_string(options.seed)},
       {"broadcast_parameters", fmt::to_string(options.broadcast_parameters)},
-      {"the number of tensors", fmt::to_string(parameters.size())},
+      {"skip_non_finite", fmt::to_string(options.skip_non_finite)},
   };
-  for (const Parameter& parameter : parameters) {
-    facts.emplace_back(fmt::format("the size of tensor '{}'", parameter.name),
-                       fmt::to_string(parameter.value.size));
-  }
-  return facts;
 }
 
 int size_of_machines(Communicator& world) {

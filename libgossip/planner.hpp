@@ -4,12 +4,11 @@
 #include "libgossip/plan.hpp"
 
 #include <gossip/communicator.hpp>
-#include <gossip/parameter.hpp>
 
 namespace gossip {
 
 /// What all workers must agree on before they plan.
-Communicator::Facts shared_facts(const std::vector<Parameter>& parameters, const Options& options);
+Communicator::Facts shared_facts(const Options& options);
 
 /// Collective: what `Options::whole_node` comes to.
 int size_of_machines(Communicator& world);

@@ -1,6 +1,7 @@
 #include "libgossip/replica.hpp"
 
 #include "libgossip/planner.hpp"
+#include "libgossip/tensor_agreement.hpp"
 
 #include <gossip/error.hpp>
 
@@ -21,7 +22,8 @@ int slack_of(const Options& options) {
 Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, Options options,
                  Role role)
     : world_(std::move(world)), options_(std::move(options)), role_(role) {
-  world_.require_agreement(shared_facts(parameters, options_));
+  world_.require_agreement(shared_facts(options_));
+  require_same_tensors(world_, parameters);
   if (options_.group_size == Options::whole_node) options_.group_size = size_of_machines(world_);
   request_ = {{},
               options_.stream,
@@ -40,21 +42,23 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
         Rates{.weight_decay = options_.weight_decay, .momentum = options_.momentum});
   });
   stepper_ = std::make_unique<Stepper>(world_, plan, *backend_, *tensors_, request_);
-  ballot_.emplace(duplicate(world_), slack_of(options_));
+  ballot_ = make_ballot();
 
   if (options_.broadcast_parameters && world_.size() > 1) {
-    const Buffer start = values_of(0);
+    const Buffer start = values_of_rank(0);
     assign(tensors().values(), flat(start));
   }
-  stepper_->begin();
+  stepper_->begin(options_.broadcast_parameters);
+  if (!options_.broadcast_parameters) compare_replicas();
 }
 
+Ballot Replica::make_ballot() const { return {duplicate(world_), slack_of(options_)}; }
+
 Replica::~Replica() {
-  if (!stepper_) return;  // a load has failed half-way
   // Left to the transport, a round might end only at exit, when CUDA has taken its memory away. And
   // an asynchronous request is answered only by a worker that looks for it.
   const bool must_wait = plan().method->asynchronous ? !settled_ : backend_->device().is_cuda();
-  if (!must_wait || std::uncaught_exceptions() > 0) return;
+  if (!must_wait || abandoned_ || std::uncaught_exceptions() > 0) return;
   try {
     stepper_->algorithm().wind_down();
     if (!settled_) ballot_->settle();
@@ -107,8 +111,10 @@ bool Replica::advance(bool idle) {
 
 StepResult Replica::report(double waited_before) {
   const std::uint64_t bits = stepper_->totals().bits_sent;
-  return {bits - std::exchange(bits_reported_, bits), seconds_waited() - waited_before,
-          std::exchange(flags_heard_, 0)};
+  StepResult result{bits - std::exchange(bits_reported_, bits), seconds_waited() - waited_before,
+                    std::exchange(flags_heard_, 0), stepper_->steps()};
+  stepper_->worker().monitor->report(result);
+  return result;
 }
 
 double Replica::seconds_waited() const {
@@ -139,6 +145,13 @@ void Replica::set_peers(int peers) {
   if (choices_of(*next).peers == choices_of(plan()).peers) return;
   stepper_->change_plan(std::move(next));
   peers_set_ = peers;
+}
+
+void Replica::set_step(std::int64_t steps_taken) {
+  if (steps_taken < 0) {
+    throw InputError(fmt::format("the number of steps must be 0 or more, not {}", steps_taken));
+  }
+  stepper_->worker().state.scalar("step") = static_cast<double>(steps_taken);
 }
 
 Buffer Replica::momentum() const {

@@ -19,6 +19,8 @@ class Replica {
   StepResult join();
   void raise(std::uint32_t flags) { ballot_->raise(flags); }
   std::uint32_t collect_flags();
+  void set_step(std::int64_t steps_taken);
+  void abandon() { abandoned_ = true; }
 
   /// Collective the first time for each number of peers.
   std::shared_ptr<const Plan> plan_for(std::optional<int> peers);
@@ -29,6 +31,7 @@ class Replica {
   void adopt_average();
   double distance_to_lent_average();
   void broadcast_values(int root);
+  void reset_state();
   void broadcast_local_state(int root);
 
   std::filesystem::path save(const std::filesystem::path& folder, const Extras& extras, int keep);
@@ -57,17 +60,29 @@ class Replica {
   void require_own_values(const char* action) const;
   void assign(Vector target, const Sum& sum);
   Buffer copy_of_values();
-  Buffer values_of(int root);
+  Buffer values_of_rank(int root);
   /// Lets `collective` change floats in host memory.
   void on_host(const Buffer& floats, const std::function<void(std::span<float>)>& collective);
   Buffer average();
+  /// Collective. Records a warning if workers that should share one model do not.
+  void compare_replicas();
+  /// Collective. Ends the rounds in flight, and restarts the algorithm from a common model.
+  void restart_from(std::span<const float> model);
+  /// Collective.
+  [[nodiscard]] Ballot make_ballot() const;
 
   // In checkpoints/.
   /// The parameters and `buffers`, under their names in a checkpoint.
   [[nodiscard]] std::vector<Parameter> stored_tensors(const std::vector<Parameter>& buffers) const;
-  void persist(Archive& archive, const std::vector<Parameter>& stored);
+  static void persist(Archive& archive, const std::vector<Parameter>& stored, Stepper& stepper,
+                      Ballot& ballot, std::uint64_t& unreported_bits);
+  /// Collective.
+  void require_finite(const Buffer& average, std::span<const float> buffers);
+  /// Collective. Sets `peers` to 0, with a warning, if that many are impossible now.
+  std::shared_ptr<const Plan> plan_to_resume(int& peers, std::vector<std::string>& warnings);
   void restore(const Manifest& manifest, const std::vector<Parameter>& own, Restored& restored);
-  void pool_state(const Manifest& manifest, const std::filesystem::path& checkpoint);
+  void pool_state(const Manifest& manifest, const std::filesystem::path& checkpoint,
+                  Worker& worker);
 
   Communicator world_;
   Options options_;
@@ -84,6 +99,7 @@ class Replica {
   // Of a Mixer's only `slowmo` reads it, and any constant gives that the same result.
   double lr_ = role_ == Role::mixer ? 1 : options_.lr;
   int peers_set_ = 0;
+  bool abandoned_ = false;
   std::vector<std::filesystem::path> damaged_;  // checkpoints that a new one is to replace
   std::uint64_t bits_reported_ = 0;
   std::uint32_t flags_heard_ = 0;  // and not yet reported

@@ -1,7 +1,20 @@
 // What a replica does with all the others at once: averages and broadcasts.
 #include "libgossip/replica.hpp"
 
+#include <gossip/buffers.hpp>
+#include <gossip/checksum.hpp>
+
 namespace gossip {
+namespace {
+
+/// Collective.
+bool is_same_everywhere(Communicator& world, double value) {
+  std::array bounds{value, -value};
+  world.all_reduce(std::span<double>(bounds), Reduction::max);
+  return bounds[0] == -bounds[1];
+}
+
+}  // namespace
 
 void Replica::lend_average() {
   require_own_values("lend the average");
@@ -34,11 +47,38 @@ double Replica::distance_to_lent_average() {
 
 void Replica::broadcast_values(int root) {
   require_own_values("broadcast the parameters");
-  // The rounds in flight belong to the old values, and must not move the root's.
-  const Buffer values = values_of(root);
+  std::vector<float> model = values_of(tensors().parameters(), options_.stream);
+  world_.broadcast(std::span(model), root);
+  restart_from(model);
+}
+
+// Workers that differ restart from their mean, and each one's difference from it is then an edit.
+void Replica::reset_state() {
+  require_own_values("reset the state");
+  const std::vector<Parameter>& parameters = tensors().parameters();
+  std::vector<float> own = values_of(parameters, options_.stream);
+  if (Communicator* const sharing =
+          shares_one_model(plan()) ? &world_ : stepper_->group_members()) {
+    sharing->broadcast(std::span(own));
+  }
+  if (is_same_everywhere(world_, Checksum().add(std::span(own)).value())) return restart_from(own);
+  set_values(parameters, own, options_.stream);
+  restart_from(mean_of(world_, parameters, options_.stream));
+  set_values(parameters, own, options_.stream);
+}
+
+void Replica::restart_from(std::span<const float> model) {
   stepper_->algorithm().finish_rounds();
-  assign(tensors().values(), flat(values));
-  stepper_->restart();
+  settle();
+  set_values(tensors().parameters(), model, options_.stream);
+  stepper_->reset();
+}
+
+void Replica::compare_replicas() {
+  if (!shares_one_model(plan())) return;
+  const double norm = backend_->squared_norm(tensors().values());
+  if (is_same_everywhere(world_, std::isfinite(norm) ? norm : 0)) return;
+  stepper_->worker().monitor->record(Monitor::replicas_differ);
 }
 
 void Replica::broadcast_local_state(int root) {
@@ -54,9 +94,12 @@ void Replica::broadcast_local_state(int root) {
   for (const std::string& name : list.counters) {
     worker.everyone.broadcast(worker.state.counters(name), source);
   }
+  for (const auto& scalar : list.scalars) {
+    worker.everyone.broadcast(std::span(&worker.state.scalar(scalar.first), 1), source);
+  }
 }
 
-Buffer Replica::values_of(int root) {
+Buffer Replica::values_of_rank(int root) {
   Buffer values = copy_of_values();
   on_host(values, [&](std::span<float> floats) { world_.broadcast(floats, root); });
   return values;
@@ -65,6 +108,7 @@ Buffer Replica::values_of(int root) {
 Buffer Replica::average() {
   Buffer mean = backend_->allocate(backend_->layout().bytes());
   settle();
+  compare_replicas();
   stepper_->contribute_to_average(mean);
   on_host(mean, [&](std::span<float> floats) { world_.all_reduce(floats); });
   return mean;

@@ -15,7 +15,7 @@ Communicator every_nth(const Communicator& world, int first, int stride, int cou
 
 Stepper::Stepper(Communicator world, const std::shared_ptr<const Plan>& plan, Backend& backend,
                  Tensors& tensors, const BackendRequest& request)
-    : tensors_(tensors) {
+    : backend_(backend), tensors_(tensors) {
   const int size = plan->options.group_size;
   if (size > 1) {
     const Communicator members = every_nth(world, plan->worker * size, 1, size);
@@ -25,10 +25,11 @@ Stepper::Stepper(Communicator world, const std::shared_ptr<const Plan>& plan, Ba
   const Communicator everyone =
       size > 1 ? every_nth(world, world.rank() % size, size, plan->workers) : duplicate(world);
   const Channel channel = open_channel(everyone);
+  const Channel control = open_channel(everyone);
   world.together([&] {
-    worker_ =
-        std::make_unique<Worker>(plan, group_ ? group_->slice_backend() : backend,
-                                 group_ ? group_->slice_tensors() : tensors, everyone, channel);
+    worker_ = std::make_unique<Worker>(plan, group_ ? group_->slice_backend() : backend,
+                                       group_ ? group_->slice_tensors() : tensors, everyone,
+                                       channel, control, world.rank());
     algorithm_ = plan->method->make(*worker_);
     if (plan->slowmo) slowmo_.emplace(*worker_, *algorithm_);
     none_.emplace(backend);
@@ -36,13 +37,16 @@ Stepper::Stepper(Communicator world, const std::shared_ptr<const Plan>& plan, Ba
   });
 }
 
-void Stepper::begin() {
-  const bool workers_agree = worker_->plan->options.broadcast_parameters;
+void Stepper::begin(bool workers_agree) {
   if (group_ && !workers_agree) group_->scatter_values();
   if (slowmo_) slowmo_->drop_anchor(workers_agree);
-  algorithm_->begin();
-  const bool rounds = worker_->plan->compressor->traits().loss == Compressor::Loss::rounding;
-  if (group_ && (rounds || !workers_agree)) group_->gather();
+  algorithm_->begin(workers_agree);
+  if (group_ && !workers_agree) group_->gather();
+}
+
+void Stepper::reset() {
+  worker_->state.reset(history_of(*worker_->plan));
+  begin(/*workers_agree=*/true);
 }
 
 void Stepper::step(double lr, bool idle) {
@@ -69,10 +73,12 @@ bool Stepper::has_round(std::int64_t step) const {
 
 void Stepper::choose_gradients(double& lr, bool idle) {
   const double max_norm = worker_->plan->options.clip_norm;
-  Gradients& own = idle ? *none_ : tensors_.gradients();
+  const bool is_mixer = worker_->plan->role == Role::mixer;
+  if (is_mixer) worker_->monitor->check_finite(first_pass(), tensors_.values());
+  Gradients& own = checked_gradients(idle || is_mixer);
   worker_->idle = idle;
   if (group_) {
-    if (worker_->plan->role == Role::mixer) return group_->scatter_values();
+    if (is_mixer) return group_->scatter_values();
     return group_->scatter_gradients(own, max_norm, worker_->idle, lr);
   }
   worker_->gradients = &own;
@@ -84,7 +90,21 @@ void Stepper::choose_gradients(double& lr, bool idle) {
   for (std::size_t i = 0; i < layout.tensors(); ++i) {
     clipped_->set(i, own.has(i) ? copy.at(i, layout.offset(i)) : nullptr);
   }
+  clipped_->weight = own.weight;
   worker_->gradients = &*clipped_;
+}
+
+Gradients& Stepper::checked_gradients(bool idle) {
+  if (idle) return *none_;
+  Gradients& own = tensors_.gradients();
+  if (!worker_->plan->options.skip_non_finite) {
+    worker_->monitor->check_finite(first_pass(), own.vector());
+    return own;
+  }
+  // The squares are summed in double precision, which no finite float overflows.
+  if (std::isfinite(backend_.squared_norm(own.vector()))) return own;
+  worker_->monitor->record(Monitor::non_finite);
+  return *none_;
 }
 
 void Stepper::change_plan(std::shared_ptr<const Plan> next) {
@@ -103,6 +123,18 @@ void Stepper::persist(Archive& archive) {
   worker_->backend.wait();
   worker_->state.persist(archive, state_of(*worker_->plan));
   algorithm_->persist(archive);
+}
+
+void Stepper::migrate_from_format_1() {
+  algorithm_->migrate_from_format_1();
+  // That may have moved an Optimizer's slices.
+  if (group_ && worker_->plan->role == Role::optimizer) group_->gather();
+}
+
+bool Stepper::has_finite_state() const {
+  return std::ranges::all_of(state_of(*worker_->plan).vectors, [&](const std::string& name) {
+    return std::isfinite(worker_->backend.squared_norm(worker_->state.vector(name)));
+  });
 }
 
 void Stepper::contribute_to_average(const Buffer& model) {

@@ -17,7 +17,9 @@ class Stepper {
           Tensors& tensors, const BackendRequest& request);
 
   /// Collective. The tensors hold their starting values.
-  void begin();
+  void begin(bool workers_agree);
+  /// Collective. Forgets the history, and begins again from tensors that are equal on all workers.
+  void reset();
   /// An idle worker has no gradient.
   void step(double lr, bool idle);
   /// Collective.
@@ -26,10 +28,18 @@ class Stepper {
   void restart();
   /// Once settled. Loading takes the place of `begin`.
   void persist(Archive& archive);
+  /// Collective. The state and the tensors have been loaded from a checkpoint of that format.
+  void migrate_from_format_1();
+  [[nodiscard]] bool has_finite_state() const;
 
   /// Collective: adds this rank's share of the average model to a flat model of zeros.
   void contribute_to_average(const Buffer& model);
 
+  /// The ranks that gossip as one worker, or null without groups.
+  [[nodiscard]] Communicator* group_members() { return group_ ? &group_->members() : nullptr; }
+  [[nodiscard]] std::int64_t steps() const {
+    return static_cast<std::int64_t>(worker_->state.scalar("step"));
+  }
   /// So far, in gossip and within the group.
   [[nodiscard]] StepResult totals() const;
   /// With groups, of this rank's slice.
@@ -38,8 +48,13 @@ class Stepper {
 
  private:
   void choose_gradients(double& lr, bool idle);
+  /// Returns the trainer's gradients, unless there are none or they are to be skipped.
+  Gradients& checked_gradients(bool idle);
+  /// The pass that is the first to read the trainer's memory in a step.
+  Pass& first_pass() { return group_ ? group_->pass() : worker_->pass; }
   [[nodiscard]] bool has_round(std::int64_t step) const;
 
+  Backend& backend_;
   Tensors& tensors_;
   std::optional<Group> group_;
   std::unique_ptr<Worker> worker_;

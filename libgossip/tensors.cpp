@@ -84,7 +84,8 @@ Tensors::Tensors(Backend& backend, std::vector<Parameter> parameters, const Rate
       parameters_(std::move(parameters)),
       values_(backend),
       gradients_(backend),
-      rates_(backend) {
+      rates_(backend),
+      given_rates_(parameters_.size()) {
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     const Parameter& parameter = parameters_[i];
     require_addressable(i, parameter.value);
@@ -101,8 +102,14 @@ void Tensors::require_index(std::size_t index) const {
       fmt::format("there is no parameter {}; they are 0 to {}", index, parameters_.size() - 1));
 }
 
+Rates Tensors::rates_of(std::size_t index) const {
+  require_index(index);
+  return given_rates_[index];
+}
+
 void Tensors::set_rates(std::size_t index, const Rates& rates) {
   require_index(index);
+  given_rates_[index] = rates;
   rates_.set(index, {static_cast<float>(rates.weight_decay), static_cast<float>(rates.lr_factor),
                      static_cast<float>(rates.momentum)});
 }

@@ -18,6 +18,9 @@ class Gradients : public TensorTable<float*> {
 
   [[nodiscard]] bool has(std::size_t tensor) const { return (*this)[tensor] != nullptr; }
   Vector vector() { return {.tensors = for_kernels()}; }
+
+  /// Whatever reads the gradients multiplies them by this.
+  double weight = 1;
 };
 
 /// The trainer's own memory, as operands of a pass.
@@ -34,6 +37,7 @@ class Tensors {
 
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
   void set_gradient(std::size_t index, ConstView gradient);
+  [[nodiscard]] Rates rates_of(std::size_t index) const;
   void set_rates(std::size_t index, const Rates& rates);
 
  private:
@@ -45,6 +49,7 @@ class Tensors {
   TensorTable<float*> values_;
   Gradients gradients_;
   TensorTable<TensorRates> rates_;
+  std::vector<Rates> given_rates_;  // before rounding to float
 };
 
 }  // namespace gossip

@@ -2,7 +2,8 @@ find_package(doctest 2.4 REQUIRED)
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
 add_library(test_support OBJECT support/allocations.cpp support/dense_model.cpp support/dense_rules.cpp
-  support/methods.cpp support/runs.cpp support/scalar_twins.cpp support/suite.cpp)
+  support/methods.cpp support/runs.cpp
+  support/scalar_twins.cpp support/suite.cpp)
 gossip_configure(test_support)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_support PUBLIC
@@ -19,7 +20,8 @@ endfunction()
 
 gossip_test_objects(test_main support/main.cpp)
 gossip_test_objects(tests_of_transports libgossip/join_test.cpp libgossip/transport_test.cpp)
-gossip_test_objects(tests_of_devices libgossip/resume_test.cpp libgossip/trajectories_test.cpp)
+gossip_test_objects(tests_of_devices libgossip/resume_test.cpp libgossip/trajectories_test.cpp
+  libgossip/warnings_test.cpp)
 
 # Stands in for a suite that this build lacks, so that CTest lists it as skipped. Unless it is
 # OPTIONAL, it fails in CI.
@@ -59,6 +61,7 @@ gossip_suite(library LABELS memory threads SOURCES
   libgossip/bad_input_test.cpp libgossip/dense_test.cpp libgossip/invariants_test.cpp
   libgossip/asynchronous_test.cpp libgossip/baselines_test.cpp
   libgossip/checkpoint_test.cpp libgossip/mixer_test.cpp libgossip/optimizer_test.cpp
+  libgossip/edits_test.cpp
   libgossip/pass_test.cpp libgossip/simulator_test.cpp)
 target_link_libraries(test_library PRIVATE tests_of_devices tests_of_transports)
 gossip_suite(stepsize LABELS measures SOURCES libgossip/stepsize_test.cpp)

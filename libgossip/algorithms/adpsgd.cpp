@@ -68,7 +68,7 @@ class AdPsgd final : public Algorithm {
     if (!worker.codec->fixed_size()) worker.run();  // or the old snapshot is overwritten unread
     worker.address(snapshot_, *worker.codec, exchanges_[peer]++);
     if (with_snapshot) {
-      pass.encode(snapshot_, z);
+      worker.encode(snapshot_, z);
       worker.run();
     }
     pair_.in[0].peer = pair_.out[0].peer = peer;

@@ -9,16 +9,18 @@
 namespace gossip {
 
 Worker::Worker(std::shared_ptr<const Plan> first_plan, Backend& own_backend, Tensors& own_tensors,
-               Communicator all, Channel own_channel)
+               Communicator all, Channel own_channel, Channel control_channel, int world_rank)
     : rank(first_plan->worker),
       backend(own_backend),
       tensors(own_tensors),
       everyone(std::move(all)),
       channel(std::move(own_channel)),
+      control(std::move(control_channel)),
       state(backend),
       codec(backend.make_codec(first_plan->compressor)) {
   adopt(std::move(first_plan));
   local_rule = make_local_rule(*plan, backend, tensors, state);
+  monitor.emplace(backend, *plan, world_rank, state.scalar("step"));
 }
 
 void Worker::adopt(std::shared_ptr<const Plan> next) {
@@ -26,6 +28,11 @@ void Worker::adopt(std::shared_ptr<const Plan> next) {
   state.hold(state_of(*plan));
   rounds = &state.scalar("round");
   *rounds = 0;
+}
+
+void Worker::encode(Message& message, const Sum& value) {
+  if (message.codec == codec.get()) monitor->check_fp16_range(pass, value);
+  pass.encode(message, value);
 }
 
 void Worker::run() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "libgossip/algorithms/local_rule.hpp"
+#include "libgossip/algorithms/monitor.hpp"
 #include "libgossip/transport/transport.hpp"
 
 #include <gossip/communicator.hpp>
@@ -12,13 +13,15 @@ namespace gossip {
 /// All that an algorithm works with.
 struct Worker {
   Worker(std::shared_ptr<const Plan> first_plan, Backend& own_backend, Tensors& own_tensors,
-         Communicator all, Channel own_channel);
+         Communicator all, Channel own_channel, Channel control_channel, int world_rank);
 
   /// Switches to a plan, and holds the state that it declares.
   void adopt(std::shared_ptr<const Plan> next);
 
   /// Adds `z -= rate * d` to the pass, with d from this worker's own gradient.
   void descend(double rate) { local_rule->descend(pass, tensors.values(), *gradients, rate); }
+  /// Adds `message = C(value)` to the pass.
+  void encode(Message& message, const Sum& value);
   void run();
 
   /// Readies `message` for this worker to encode in `round`.
@@ -38,10 +41,12 @@ struct Worker {
   Tensors& tensors;
   Communicator everyone;  // for control, whose bits are counted apart
   Channel channel;
+  Channel control;  // for non-blocking control messages, likewise
   State state;
   double* rounds = nullptr;
   std::unique_ptr<LocalRule> local_rule;
   std::unique_ptr<Codec> codec;
+  std::optional<Monitor> monitor;
   Pass pass;
 
   // Of the current step.
@@ -56,9 +61,9 @@ class Algorithm {
   explicit Algorithm(Worker& own_worker) : worker(own_worker) {}
   virtual ~Algorithm() = default;
 
-  /// Called once, when the tensors hold their starting values.
-  virtual void begin() {
-    if (worker.plan->options.broadcast_parameters) restart();
+  /// The tensors hold their starting values, and the declared state its initial ones.
+  virtual void begin(bool workers_agree) {
+    if (workers_agree) restart();
   }
   /// All workers' tensors have been set to one value, with no round in flight.
   virtual void restart() {}
@@ -77,6 +82,8 @@ class Algorithm {
   virtual double estimate_into(Vector target);
   /// Once settled: the rounds in flight. The declared state is saved and loaded for it.
   virtual void persist(Archive& /*archive*/) {}
+  /// Converts state whose meaning has changed, once a checkpoint of format 1 has been loaded.
+  virtual void migrate_from_format_1() {}
 
   /// The number of peers changes.
   virtual void change_plan(std::shared_ptr<const Plan> next) { worker.adopt(std::move(next)); }

@@ -5,6 +5,7 @@
 #include "libgossip/algorithms/gradient_marks.hpp"
 #include "libgossip/algorithms/ring.hpp"
 
+#include <gossip/checksum.hpp>
 #include <gossip/error.hpp>
 
 #include <fmt/format.h>
@@ -21,36 +22,60 @@ std::optional<formats::Half> rounding_of(const Plan& plan) {
       plan.compressor->name()));
 }
 
-bool averages_values(const Plan& plan) {
-  return plan.role == Role::mixer || plan.options.local_steps > 1;
-}
-
 class AverageGradients final : public Algorithm {
  public:
   using Algorithm::Algorithm;
 
   void step(double lr) override {
-    pass.assign(flat(sum_), 1.0 / worker.plan->workers * worker.gradients->vector());
+    const int workers = worker.plan->workers;
+    pass.assign(flat(sum_), worker.gradients->weight / workers * worker.gradients->vector());
+    worker.monitor->check_fp16_range(pass, flat(sum_), workers);
     worker.run();
     marks_.mark_own(*worker.gradients, worker.idle);
-    ring_.all_reduce(sum_, marks_.bytes(), worker.next_round());
+    settings_.set(Checksum().add(std::span(&lr, 1)).add(rates_.on_host()).value());
+    ring_.all_reduce(sum_, marks_.bytes(), worker.next_round(), settings_.bytes());
+    if (marks_.all_idle()) return;
 
     for (std::size_t i = 0; i < layout_.tensors(); ++i) {
       means_.set(i, marks_.any_has(i) ? flat(sum_).at(i, layout_.offset(i)) : nullptr);
     }
-    worker.local_rule->descend(pass, z, means_, marks_.any_idle() ? worker.common_rate(lr) : lr);
-    worker.run();
+    settings_.differs() ? descend_with_common_settings(lr) : descend(lr);
   }
 
  private:
+  void descend(double lr) {
+    worker.local_rule->descend(pass, z, means_, lr);
+    worker.run();
+  }
+
+  /// Collective. The replicas would drift apart with their own settings, so all use those of the
+  /// busy worker with the largest learning rate. An idle worker's are expected to be out of date.
+  void descend_with_common_settings(double lr) {
+    const double common_lr = worker.common_rate(lr);
+    const bool qualifies = !worker.idle && lr == common_lr;
+    const int root =
+        worker.everyone.all_reduce(qualifies ? worker.rank : worker.plan->workers, Reduction::min);
+    const std::vector<TensorRates> own(rates_.on_host().begin(), rates_.on_host().end());
+    std::vector<TensorRates> common = own;
+    worker.everyone.broadcast(std::span(common), root);
+    const bool is_overruled = !worker.idle && (lr != common_lr || own != common);
+    if (is_overruled || !marks_.any_idle()) worker.monitor->record(Monitor::settings_differ);
+
+    rates_.assign(common);
+    descend(common_lr);
+    rates_.assign(own);
+  }
+
   const Layout& layout_ = worker.backend.layout();
+  TensorTable<TensorRates>& rates_ = worker.tensors.rate_table();
   Buffer sum_ = worker.state.buffer("sum");
   GradientMarks marks_{layout_.tensors()};
+  Fingerprint settings_;
   Gradients means_{worker.backend};
   Ring ring_{worker.backend,
              worker.everyone,
              worker.channel,
-             {marks_.bytes().size(), rounding_of(*worker.plan)}};
+             {marks_.bytes().size(), rounding_of(*worker.plan), &worker.control}};
 };
 
 class AverageValues final : public Algorithm {
@@ -66,6 +91,7 @@ class AverageValues final : public Algorithm {
   void step(double lr) override {
     worker.descend(lr);
     pass.assign(flat(sum_), z - last_);
+    worker.monitor->check_fp16_range(pass, flat(sum_));
     pass.assign(flat(sum_), 1.0 / worker.plan->workers * flat(sum_));
     worker.run();
     ring_.all_reduce(sum_, {}, worker.next_round());
@@ -82,15 +108,15 @@ class AverageValues final : public Algorithm {
 };
 
 std::unique_ptr<Algorithm> make(Worker& worker) {
-  return averages_values(*worker.plan) ? construct<AverageValues>(worker)
-                                       : construct<AverageGradients>(worker);
+  return shares_one_model(*worker.plan) ? construct<AverageGradients>(worker)
+                                        : construct<AverageValues>(worker);
 }
 
 void check(const Plan& plan, int /*worker*/) { rounding_of(plan); }
 
 void declare(const Plan& plan, StateList& list) {
   list.scratch.emplace_back("sum");
-  if (averages_values(plan) && rounding_of(plan)) list.vectors.emplace_back("last");
+  if (!shares_one_model(plan) && rounding_of(plan)) list.vectors.emplace_back("last");
 }
 
 }  // namespace

@@ -28,10 +28,9 @@ class Choco final : public RoundAlgorithm {
     bind_phases();
   }
 
-  void begin() override {
-    const Options& options = worker.plan->options;
-    if (options.copies == "zero" && worker.state.scalar("step") == 0) return;
-    if (!options.broadcast_parameters) return restart_copies();
+  void begin(bool workers_agree) override {
+    if (worker.plan->options.copies == "zero" && worker.state.scalar("step") == 0) return;
+    if (!workers_agree) return restart_copies();
     for (std::size_t p = 0; p < phases_.size(); ++p) {
       const double row_sum =
           worker.plan->schedule->neighbourhood(worker.rank, static_cast<std::int64_t>(p)).row_sum();
@@ -60,7 +59,7 @@ class Choco final : public RoundAlgorithm {
 
   void start(Round& round, std::int64_t number) override {
     worker.address(round.sent, codec_of(number), number);
-    pass.encode(round.sent, y * z - phase_of(number).h);
+    worker.encode(round.sent, y * z - phase_of(number).h);
     worker.run();
     round.exchange.start(round.sent, y);
   }

@@ -11,7 +11,7 @@ class Dcd final : public Algorithm {
  public:
   using Algorithm::Algorithm;
 
-  void begin() override { worker.plan->options.broadcast_parameters ? restart() : publish(); }
+  void begin(bool workers_agree) override { workers_agree ? restart() : publish(); }
 
   void restart() override {
     pass.assign(h_, z);

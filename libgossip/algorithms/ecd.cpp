@@ -16,7 +16,7 @@ class Ecd final : public Algorithm {
  public:
   explicit Ecd(Worker& own_worker) : Algorithm(own_worker) { bind_copies(); }
 
-  void begin() override { worker.plan->options.broadcast_parameters ? restart() : publish(); }
+  void begin(bool workers_agree) override { workers_agree ? restart() : publish(); }
 
   void restart() override {
     pass.assign(x_, z);

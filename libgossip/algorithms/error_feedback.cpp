@@ -31,7 +31,7 @@ class ErrorFeedback final : public Algorithm {
   void step(double lr) override {
     worker.local_rule->descend(pass, e_, *worker.gradients, -1);
     worker.address(q_, *worker.codec, worker.next_round());
-    pass.encode(q_, e_);
+    worker.encode(q_, e_);
     worker.run();
     const double offered = worker.idle ? -1 : lr;
     exchange_.start(everyone_, {&q_, 1}, offered);
@@ -53,7 +53,11 @@ class ErrorFeedback final : public Algorithm {
 
   /// In order of rank and at one rate, so that all keep the same bits.
   void apply(std::span<const Arrival> inbox, double offered) {
-    for (const Arrival& arrival : inbox) offered = std::max(offered, arrival.header);
+    for (const Arrival& arrival : inbox) {
+      const bool differs = std::min(offered, arrival.header) >= 0 && offered != arrival.header;
+      if (differs) worker.monitor->record(Monitor::settings_differ);
+      offered = std::max(offered, arrival.header);
+    }
     if (offered >= 0) rate_ = offered;
     for (int peer = 0; peer < worker.plan->workers; ++peer) {
       const Message& q =

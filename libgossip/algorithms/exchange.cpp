@@ -87,22 +87,30 @@ std::span<const Arrival> Exchange::settle() {
   return inbox;
 }
 
-void Exchange::persist(Archive& archive, Message& sent) {
-  if (archive.loads()) {
-    worker_.plan->schedule->neighbourhood(worker_.rank, sent.origin.round, near_);
-    open(sent);
+// The peers and weights are stored too, since the round may have started on an earlier schedule.
+void Exchange::persist(Archive& archive, const std::string& prefix, Message& sent) {
+  const auto arrival_prefix = [&](std::size_t i) {
+    return prefix + "from." + std::to_string(i) + "/";
+  };
+  std::size_t peers = near_.in.size();
+  archive.number(prefix + "keep", near_.keep);
+  archive.number(prefix + "peers", peers);
+  near_.in.resize(peers);
+  for (std::size_t i = 0; i < peers; ++i) {
+    archive.number(arrival_prefix(i) + "peer", near_.in[i].peer);
+    archive.number(arrival_prefix(i) + "weight", near_.in[i].weight);
   }
-  const auto keep_message = [&](const std::string& name, Message& message) {
-    archive.number(name + "/size", message.size);
-    archive.bytes(name + "/bytes",
+  if (archive.loads()) open(sent);
+
+  const auto persist_message = [&](const std::string& name, Message& message) {
+    archive.number(name + "size", message.size);
+    archive.bytes(name + "bytes",
                   message.bytes.slice(0, std::min(message.size, message.bytes.size())));
   };
-  const std::string prefix = "round." + std::to_string(round_);
-  keep_message(prefix + "/sent", sent);
-  for (Arrival& arrival : std::span(inbox_).first(near_.in.size())) {
-    const std::string name = prefix + "/from." + std::to_string(arrival.peer);
-    archive.number(name + "/header", arrival.header);
-    keep_message(name, arrival.message);
+  persist_message(prefix + "sent/", sent);
+  for (std::size_t i = 0; i < peers; ++i) {
+    archive.number(arrival_prefix(i) + "header", inbox_[i].header);
+    persist_message(arrival_prefix(i), inbox_[i].message);
   }
 }
 

@@ -46,9 +46,9 @@ class Exchange {
   /// The inbox has been applied.
   void close() { in_flight_ = false; }
 
-  /// A settled round of the schedule, in which `sent` was. Once loaded, it is in flight and has
-  /// ended.
-  void persist(Archive& archive, Message& sent);
+  /// Saves or loads a settled round, whose own message is `sent`. A loaded one is in flight, and
+  /// its transfers have ended.
+  void persist(Archive& archive, const std::string& prefix, Message& sent);
 
  private:
   struct Incoming {

@@ -13,7 +13,7 @@ class GradientTracking final : public Algorithm {
  public:
   using Algorithm::Algorithm;
 
-  void begin() override { restart(); }
+  void begin(bool /*workers_agree*/) override { restart(); }
 
   void restart() override {
     pass.assign(x_, z);

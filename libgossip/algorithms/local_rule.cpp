@@ -12,7 +12,8 @@ class SgdRule final : public LocalRule {
 
   void descend(Pass& pass, Vector target, Gradients& gradients, double rate) override {
     pass.add(stages::Sgd{tensors_.values(), gradients.vector(), m_, tensors_.rates(),
-                         static_cast<float>(rate), nesterov_, target});
+                         static_cast<float>(rate), nesterov_, target,
+                         static_cast<float>(gradients.weight)});
   }
 
  private:
@@ -25,34 +26,45 @@ class SgdRule final : public LocalRule {
 ///   x' = W (x - η (g + β m));  m = β m + (1 - β)(x - x') / η
 class QuasiGlobalRule final : public LocalRule {
  public:
-  QuasiGlobalRule(Tensors& tensors, const State& state, double beta, Vector before)
-      : plain_(tensors, {}, false),
-        z_(tensors.values()),
+  QuasiGlobalRule(Backend& backend, Tensors& tensors, State& state, double beta)
+      : layout_(backend.layout()),
+        tensors_(tensors),
+        plain_(tensors, {}, false),
         m_(state.vector("momentum")),
-        before_(before),
-        tensors_(tensors.parameters().size()),
+        before_(state.vector("before")),
+        last_lr_(state.scalar("momentum.last_lr")),
+        trained_m_(backend),
         beta_(beta) {}
 
   void descend(Pass& pass, Vector target, Gradients& gradients, double rate) override {
-    pass.assign(before_, z_);
+    pass.assign(before_, tensors_.values());
     plain_.descend(pass, target, gradients, rate);
     stepped_ = false;
-    for (std::size_t i = 0; i < tensors_ && !stepped_; ++i) stepped_ = gradients.has(i);
-    if (stepped_) pass.assign(target, target - rate * beta_ * m_);
+    for (std::size_t i = 0; i < layout_.tensors(); ++i) {
+      const bool is_trained = gradients.has(i) && tensors_.rate_table()[i].lr_factor > 0;
+      trained_m_.set(i, is_trained ? m_.at(i, layout_.offset(i)) : nullptr);
+      stepped_ = stepped_ || is_trained;
+    }
+    if (stepped_) pass.assign(target, target - rate * decay(rate) * trained_m_.vector());
   }
 
   void after_mixing(Pass& pass, double rate) override {
-    if (!stepped_ || rate == 0) return;
-    pass.assign(before_, before_ - z_);
-    pass.assign(m_, beta_ * m_ + (1 - beta_) / rate * before_);
+    if (!stepped_ || rate < least_divisible_lr) return;
+    pass.assign(before_, before_ - tensors_.values());
+    pass.assign(m_, decay(rate) * m_ + (1 - beta_) / rate * before_);
+    last_lr_ = rate;
   }
 
  private:
+  [[nodiscard]] double decay(double rate) const { return beta_ * velocity_scale(last_lr_, rate); }
+
+  const Layout& layout_;
+  Tensors& tensors_;
   SgdRule plain_;
-  Vector z_;
   Vector m_;
   Vector before_;
-  std::size_t tensors_;
+  double& last_lr_;
+  Gradients trained_m_;  // m without the frozen tensors, which must not move
   double beta_;
   bool stepped_ = false;
 };
@@ -80,7 +92,8 @@ class AdamRule final : public LocalRule {
                             static_cast<float>(1 - settings_.beta2),
                             static_cast<float>(settings_.epsilon), settings_.decoupled};
     pass.add(stages::Adam{tensors_.values(), gradients.vector(), m_, v_, tensors_.rates(),
-                          corrections_.for_kernels(), static_cast<float>(rate), decays, target});
+                          corrections_.for_kernels(), static_cast<float>(rate), decays, target,
+                          static_cast<float>(gradients.weight)});
   }
 
  private:
@@ -149,7 +162,9 @@ void declare_local_state(const Plan& plan, StateList& list) {
   } else if (plan.options.momentum > 0) {
     list.add_pooled("momentum");
   }
-  if (plan.options.quasi_global) list.scratch.emplace_back("before");
+  if (!plan.options.quasi_global) return;
+  list.scratch.emplace_back("before");
+  list.add_last_lr("momentum.last_lr");
 }
 
 std::unique_ptr<LocalRule> make_local_rule(const Plan& plan, Backend& backend, Tensors& tensors,
@@ -158,8 +173,7 @@ std::unique_ptr<LocalRule> make_local_rule(const Plan& plan, Backend& backend, T
   if (plan.role == Role::mixer) return std::make_unique<NoRule>();
   if (plan.adam) return std::make_unique<AdamRule>(*plan.adam, backend, tensors, state);
   if (options.quasi_global) {
-    return std::make_unique<QuasiGlobalRule>(tensors, state, options.momentum,
-                                             state.vector("before"));
+    return std::make_unique<QuasiGlobalRule>(backend, tensors, state, options.momentum);
   }
   return std::make_unique<SgdRule>(
       tensors, options.momentum > 0 ? state.vector("momentum") : Vector(), options.nesterov);

@@ -19,6 +19,13 @@ class LocalRule {
   virtual void after_mixing(Pass& /*pass*/, double /*rate*/) {}
 };
 
+/// A move divided by a smaller learning rate could overflow a float.
+constexpr double least_divisible_lr = 1e-20;
+
+/// A velocity v is a move divided by `last_lr`. This factor keeps `lr * v` from growing when the
+/// learning rate rises.
+inline double velocity_scale(double last_lr, double lr) { return lr > last_lr ? last_lr / lr : 1; }
+
 /// None for "sgd".
 std::optional<AdamSettings> read_local_optimizer(std::string_view spec);
 

@@ -40,7 +40,7 @@ class RelaySum final : public Algorithm {
     for (const Vector r : relayed_) pass.assign(total_, total_ + r);
     for (std::size_t i = 0; i < relayed_.size(); ++i) {
       worker.address(outbox_[i], *worker.codec, round);
-      pass.encode(outbox_[i], total_ - relayed_[i]);
+      worker.encode(outbox_[i], total_ - relayed_[i]);
     }
     worker.run();
     exchange_.start(near_, outbox_);

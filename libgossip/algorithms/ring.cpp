@@ -24,9 +24,9 @@ Ring::Ring(Backend& backend, const Communicator& world, Channel& channel, const 
       workers_(world.size()),
       next_((rank_ + 1) % workers_),
       previous_((rank_ + workers_ - 1) % workers_),
-      flags_out_(Buffer::on_host(settings.flag_bytes)) {
+      flags_{&channel, Buffer::on_host(settings.flag_bytes)},
+      fingerprint_{settings.control, Buffer::on_host(Fingerprint::size)} {
   if (workers_ == 1) return;
-  flags_in_.part = Buffer::on_host(settings.flag_bytes);
   const Layout& layout = backend.layout();
   lanes_.resize(
       std::clamp<std::size_t>(layout.bytes() / workers_ / least_piece_bytes, 1, most_lanes));
@@ -37,12 +37,14 @@ Ring::Ring(Backend& backend, const Communicator& world, Channel& channel, const 
   }
 }
 
-void Ring::run_hops(int first, int end, const Buffer& values, std::span<std::byte> flags,
-                    std::int64_t round) {
+void Ring::run_hops(int first, int end, const Buffer& values, std::int64_t round) {
   const Purpose purpose{"all-reduce round", round};
   for (int hop = first; hop <= end; ++hop) {
-    if (hop > first && is_reducing(hop - 1)) finish_flags(flags, purpose);
-    if (hop < end && is_reducing(hop)) start_flags(flags);
+    for (Flags* const flags : {&flags_, &fingerprint_}) {
+      if (flags->own.empty()) continue;
+      if (hop > first && is_reducing(hop - 1)) finish_flags(*flags, purpose);
+      if (hop < end && is_reducing(hop)) start_flags(*flags);
+    }
     for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
       if (hop > first) finish_hop(values, hop - 1, lane, purpose);
       if (hop < end) start_hop(values, hop, lane);
@@ -91,17 +93,16 @@ void Ring::finish_hop(const Buffer& values, int hop, std::size_t lane, const Pur
   channel_.wait(state.send, purpose);
 }
 
-void Ring::start_flags(std::span<const std::byte> flags) {
-  if (flags.empty()) return;
-  std::copy(flags.begin(), flags.end(), flags_out_.data());
-  flags_in_.send = channel_.send(next_, {flags_out_});
-  flags_in_.receive = channel_.receive(previous_, {flags_in_.part});
+void Ring::start_flags(Flags& flags) const {
+  std::ranges::copy(flags.own, flags.outgoing.data());
+  flags.send = flags.channel->send(next_, {flags.outgoing});
+  flags.receive = flags.channel->receive(previous_, {flags.incoming});
 }
 
-void Ring::finish_flags(std::span<std::byte> flags, const Purpose& purpose) {
-  channel_.wait(flags_in_.receive, purpose);
-  channel_.wait(flags_in_.send, purpose);
-  for (std::size_t i = 0; i < flags.size(); ++i) flags[i] |= flags_in_.part.data()[i];
+void Ring::finish_flags(Flags& flags, const Purpose& purpose) {
+  flags.channel->wait(flags.receive, purpose);
+  flags.channel->wait(flags.send, purpose);
+  for (std::size_t i = 0; i < flags.own.size(); ++i) flags.own[i] |= flags.incoming.data()[i];
 }
 
 }  // namespace gossip

@@ -45,11 +45,14 @@ void RoundAlgorithm::settle() {
 
 void RoundAlgorithm::persist(Archive& archive) {
   archive.number("in_flight", in_flight_);
-  auto number = static_cast<std::int64_t>(*worker.rounds) - static_cast<std::int64_t>(in_flight_);
+  std::size_t position = 0;
   for_each_in_flight([&](Round& round) {
+    const std::string prefix = "in_flight." + std::to_string(position++) + "/";
+    std::int64_t number = round.exchange.round();
+    archive.number(prefix + "round", number);
+    archive.number(prefix + "weight_owed", round.weight_owed);
     if (archive.loads()) worker.address(round.sent, codec_of(number), number);
-    round.exchange.persist(archive, round.sent);
-    ++number;
+    round.exchange.persist(archive, prefix, round.sent);
   });
 }
 

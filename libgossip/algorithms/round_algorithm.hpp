@@ -26,6 +26,8 @@ class RoundAlgorithm : public Algorithm {
   struct Round {
     Exchange exchange;
     Message sent{};
+    /// The part of y that is on its way to the peers, but has not been subtracted yet.
+    double weight_owed = 0;
   };
 
   /// One pass reads a round's message while it writes the next. `in_place` says that one buffer
@@ -38,6 +40,9 @@ class RoundAlgorithm : public Algorithm {
   void for_each_in_flight(const Body& body) {
     for (std::size_t age = in_flight_; age > 0; --age) body(round_of_age(age));
   }
+
+  /// Null if no round is in flight.
+  Round* newest_in_flight() { return in_flight_ > 0 ? &round_of_age(1) : nullptr; }
 
   double& y = worker.state.scalar("y");
 

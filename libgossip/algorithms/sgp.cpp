@@ -3,7 +3,10 @@
 //   without overlap:  x -= η d;  start round t;   finish round t
 //   with overlap:     x -= η d;  finish round t;  start round t+1
 //
-// To start is to send the peers their shares of x and y; to finish is to add what arrived.
+// To start is to send the peers their shares of x and y. To finish is to subtract those shares and
+// to add what arrived. Until then the worker keeps its full weight y, so whatever moves z while a
+// round is in flight (a local step, or the trainer's own edit) counts in full.
+//
 // A message carries z and y, so one buffer serves all peers, and each applies its own weight.
 #include "libgossip/algorithms/round_algorithm.hpp"
 
@@ -18,8 +21,23 @@ class Sgp final : public RoundAlgorithm {
  public:
   explicit Sgp(Worker& own_worker) : RoundAlgorithm(own_worker, own_worker.codec->fixed_size()) {}
 
-  void begin() override {
+  void begin(bool /*workers_agree*/) override {
     if (worker.plan->overlap) start_next();
+  }
+
+  /// An Optimizer stored x and y with the shares in flight subtracted. This adds the last back.
+  void migrate_from_format_1() override {
+    Round* const round = newest_in_flight();
+    if (round == nullptr || worker.plan->role == Role::mixer) return;
+    const double keep = round->exchange.keep();
+    y /= keep;
+    round->weight_owed = (1 - keep) * y;
+    worker.encode(round->sent, z);
+    worker.run();
+    if (is_lossless_) return;
+    pass.assign(z, keep * z);
+    pass.decode_add(z, 1 - keep, round->sent);
+    worker.run();
   }
 
   double estimate_into(Vector target) override {
@@ -35,20 +53,30 @@ class Sgp final : public RoundAlgorithm {
 
  private:
   void start(Round& round, std::int64_t number) override {
+    const auto [value, weight] = not_yet_sent();
     worker.address(round.sent, *worker.codec, number);
-    pass.encode(round.sent, z);
+    worker.encode(round.sent, value);
     worker.run();
-    round.exchange.start(round.sent, y);
-    if (!pays_at_start_) return;
+    round.exchange.start(round.sent, weight);
 
-    // x -= (1 - keep) y C(z), which leaves z as it is unless C rounds.
     const double keep = round.exchange.keep();
-    y *= keep;
-    if (rounds_values_) {
-      pass.assign(z, 1 / keep * z);
-      pass.decode_add(z, 1 - 1 / keep, round.sent);
-      worker.run();
+    if (worker.plan->overlap || !is_lossless_) {
+      round.weight_owed = (1 - keep) * weight;
+    } else {
+      y *= keep;  // The message equals z until the round finishes, so it need not be read again.
     }
+  }
+
+  /// Returns z and y without the shares that stale rounds still owe, which must not be sent twice.
+  std::pair<Vector, double> not_yet_sent() {
+    if (newest_in_flight() == nullptr) return {z, y};
+    double weight = y;
+    for_each_in_flight([&](const Round& round) { weight -= round.weight_owed; });
+    pass.assign(unsent_, y / weight * z);
+    for_each_in_flight([&](const Round& round) {
+      pass.decode_add(unsent_, -round.weight_owed / weight, round.sent);
+    });
+    return {unsent_, weight};
   }
 
   void finish(Round& round) override { y = merge_into(z, z, y, round); }
@@ -57,7 +85,7 @@ class Sgp final : public RoundAlgorithm {
   /// worker still owes. Returns that denominator.
   double merge_into(Vector target, Vector value, double mass, Round& round) {
     const std::span<const Arrival> inbox = round.exchange.arrivals();
-    const double owed = pays_at_start_ ? 0 : (1 - round.exchange.keep()) * mass;
+    const double owed = round.weight_owed;
     double merged = mass - owed;
     for (const Arrival& arrival : inbox) merged += arrival.weight * arrival.header;
 
@@ -74,23 +102,26 @@ class Sgp final : public RoundAlgorithm {
     return merged;
   }
 
-  const bool rounds_values_ = worker.plan->compressor->traits().loss != Compressor::Loss::none;
-  // Paying early halves y, which would halve the update that a Mixer's trainer makes to z. And
-  // paying for rounded values divides by the kept share, which without overlap may be 0.
-  const bool pays_at_start_ =
-      worker.plan->overlap ? worker.plan->role == Role::optimizer : !rounds_values_;
+  const bool is_lossless_ = worker.plan->compressor->traits().loss == Compressor::Loss::none;
+  const Vector unsent_ = worker.plan->options.staleness > 0 ? worker.state.vector("unsent")
+                                                            : Vector();
 };
+
+void declare(const Plan& plan, StateList& list) {
+  RoundAlgorithm::declare(plan, list);
+  if (plan.options.staleness > 0) list.scratch.emplace_back("unsent");
+}
 
 void check_kept_share(const Plan& plan, int worker) {
   constexpr double least_share = 1e-6;
-  if (!plan.overlap || plan.role == Role::mixer) return;
+  if (plan.options.staleness == 0) return;
   Neighbourhood near;
   for (std::int64_t round = 0; round < plan.schedule->representative_rounds(); ++round) {
     plan.schedule->neighbourhood(worker, round, near);
     if (near.keep > least_share) continue;
     throw InputError(
-        fmt::format("with overlap '{}' needs every worker to keep a share of its value, but with "
-                    "'{}' weights worker {} keeps {:.3g} in round {}; turn overlap off, or add "
+        fmt::format("with staleness '{}' needs every worker to keep a share of its value, but with "
+                    "'{}' weights worker {} keeps {:.3g} in round {}; drop the staleness, or add "
                     ":lazy to the mixing",
                     plan.algorithm, plan.schedule->mixing_name(), worker, near.keep, round));
   }
@@ -106,13 +137,13 @@ void check_doubly_stochastic(const Plan& plan, int worker) {
 const Method methods::sgp{.can_overlap = true,
                           .can_be_stale = true,
                           .check = check_kept_share,
-                          .declare = Sgp::declare,
+                          .declare = declare,
                           .make = construct<Sgp>};
 
 const Method methods::dpsgd{.can_overlap = true,
                             .can_be_stale = true,
                             .check = check_doubly_stochastic,
-                            .declare = Sgp::declare,
+                            .declare = declare,
                             .make = construct<Sgp>};
 
 }  // namespace gossip

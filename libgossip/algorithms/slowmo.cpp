@@ -1,5 +1,6 @@
 #include "libgossip/algorithms/slowmo.hpp"
 
+#include <gossip/checksum.hpp>
 #include <gossip/error.hpp>
 #include <gossip/text.hpp>
 
@@ -22,34 +23,37 @@ std::optional<SlowMoSettings> read_slowmo(std::string_view text) {
 void SlowMo::declare(StateList& list) {
   list.vectors.emplace_back("slowmo.anchor");
   list.add_pooled("slowmo.velocity");
+  list.add_last_lr("slowmo.last_lr");
   if (std::ranges::count(list.scratch, "sum") == 0) list.scratch.emplace_back("sum");
 }
 
 SlowMo::SlowMo(Worker& worker, Algorithm& algorithm) : worker_(worker), algorithm_(algorithm) {}
 
 // With no round in flight, the weights y sum to the number of workers.
-void SlowMo::take_average() {
+void SlowMo::take_average(double lr) {
   worker_.pass.assign(flat(average_), algorithm_.weight() / worker_.plan->workers * z_);
   worker_.run();
   marks_.mark_own(*worker_.gradients, worker_.idle);
-  ring_.all_reduce(average_, marks_.bytes(), -1);
+  lrs_.set(Checksum().add(std::span(&lr, 1)).value());
+  ring_.all_reduce(average_, marks_.bytes(), -1, lrs_.bytes());
 }
 
 void SlowMo::drop_anchor(bool workers_agree) {
-  if (!workers_agree) take_average();
+  if (!workers_agree) take_average(0);
   worker_.pass.assign(a_, workers_agree ? z_ : flat(average_));
   worker_.run();
 }
 
 void SlowMo::update(double lr) {
   algorithm_.finish_rounds();
-  take_average();
-  const double rate = marks_.any_idle() ? worker_.common_rate(lr) : lr;
-  const double beta = worker_.plan->slowmo->beta;
+  take_average(lr);
+  const double rate = marks_.any_idle() || lrs_.differs() ? worker_.common_rate(lr) : lr;
+  const double beta = worker_.plan->slowmo->beta * velocity_scale(last_lr_, rate);
 
   Pass& pass = worker_.pass;
   pass.assign(z_, flat(average_) - rate * beta * v_);
-  if (rate > 0) {
+  if (rate >= least_divisible_lr) {
+    last_lr_ = rate;
     pass.assign(a_, a_ - flat(average_));
     pass.assign(v_, beta * v_ + 1 / rate * a_);
   }

@@ -12,6 +12,9 @@ std::optional<SlowMoSettings> read_slowmo(std::string_view text);
 /// Slow momentum (Wang and others, 2020), on top of any algorithm. With the average model A:
 ///
 ///   v = β v + (a - A) / η;  a -= η v;  z = a
+///
+/// If η has risen since the last update, v first shrinks by that factor. Otherwise a move that was
+/// divided by a tiny η, as before a cosine restart, would be multiplied by a large one.
 class SlowMo {
  public:
   static void declare(StateList& list);
@@ -24,16 +27,22 @@ class SlowMo {
   void update(double lr);
 
  private:
-  void take_average();
+  /// The workers' learning rates are compared on the way.
+  void take_average(double lr);
 
   Worker& worker_;
   Algorithm& algorithm_;
   Vector z_ = worker_.tensors.values();
   Vector a_ = worker_.state.vector("slowmo.anchor");
   Vector v_ = worker_.state.vector("slowmo.velocity");
+  double& last_lr_ = worker_.state.scalar("slowmo.last_lr");
   Buffer average_ = worker_.state.buffer("sum");
   GradientMarks marks_{0};  // they tell of idle workers
-  Ring ring_{worker_.backend, worker_.everyone, worker_.channel, {marks_.bytes().size()}};
+  Fingerprint lrs_;
+  Ring ring_{worker_.backend,
+             worker_.everyone,
+             worker_.channel,
+             {.flag_bytes = marks_.bytes().size(), .control = &worker_.control}};
 };
 
 }  // namespace gossip

@@ -16,6 +16,13 @@ void State::hold(const StateList& list) {
   for (const std::string& name : list.counters) counters_[name].resize(backend_.layout().tensors());
 }
 
+void State::reset(const StateList& list) {
+  Pass pass;
+  for (const std::string& name : list.vectors) pass.assign(vector(name), {});
+  backend_.run(pass);
+  for (const auto& [name, value] : list.scalars) scalar(name) = value;
+}
+
 void State::persist(Archive& archive, const StateList& list) {
   for (const std::string& name : list.vectors) {
     archive.floats(key(name), vector(name).flat, backend_.layout().elements(), backend_.device());

@@ -17,10 +17,17 @@ struct StateList {
   std::vector<std::string> scratch;       // model-sized too, but no step reads what the last left
   /// Of the vectors, those whose mean goes on when the workers change. The others start anew.
   std::vector<std::string> pooled;
+  /// Of the scalars, those that keep the largest of their values when the workers change.
+  std::vector<std::string> pooled_scalars;
 
   void add_pooled(const std::string& name) {
     vectors.push_back(name);
     pooled.push_back(name);
+  }
+  /// Declares the learning rate by which a velocity was last divided. It is infinite at first.
+  void add_last_lr(const std::string& name) {
+    scalars.insert({name, INFINITY});
+    pooled_scalars.push_back(name);
   }
   [[nodiscard]] std::size_t model_copies() const { return vectors.size() + scratch.size(); }
 };
@@ -32,6 +39,8 @@ class State {
 
   /// Holds exactly what is listed from now on. What it held already keeps its value and address.
   void hold(const StateList& list);
+  /// Gives what is listed its initial values again.
+  void reset(const StateList& list);
   void persist(Archive& archive, const StateList& list);
   /// In a checkpoint.
   static std::string key(const std::string& name) { return "state/" + name; }

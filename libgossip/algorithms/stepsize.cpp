@@ -1,5 +1,6 @@
 #include "libgossip/algorithms/stepsize.hpp"
 
+#include "compressors/built_in.hpp"
 #include "libgossip/algorithms/algorithm.hpp"
 #include "libgossip/algorithms/probe.hpp"
 
@@ -102,23 +103,37 @@ void advise_stepsize(const Plan& plan, std::size_t largest_tensor, Advice& advic
   }
 }
 
+/// Faster peers hold S rounds' shares in flight, and that weight is missing at a slow worker.
+void advise_on_staleness(const Plan& plan, Advice& advice) {
+  const int stale = plan.options.staleness;
+  if (stale == 0 || plan.workers == 1) return;
+  const double y = 1 / (1 + stale * (1 - survey(*plan.schedule).least_kept_share));
+  if (y >= 0.2) return;
+  advice.warnings.push_back(fmt::format(
+      "with staleness {} a slow worker's push-sum weight may fall to {:.2g}, and its learning rate "
+      "is divided by that, so training may diverge; lower the learning rate or the staleness, or "
+      "add :lazy to the mixing",
+      stale, y));
+}
+
+/// Error feedback and public copies converge only if compressing leaves less than it was given.
+void advise_on_expansion(const Plan& plan, std::size_t largest_tensor, Advice& advice) {
+  if (!compressors::expands(*plan.compressor, largest_tensor)) return;
+  advice.warnings.push_back(fmt::format(
+      "the error of compressor '{}' is at least as large as its input, so '{}' is likely to "
+      "diverge at any learning rate; drop ':unbiased'",
+      plan.compressor->name(), plan.algorithm));
+}
+
 }  // namespace
 
 Advice advise(const Plan& plan, std::size_t largest_tensor) {
   Advice advice;
-  if (!plan.schedule || plan.method->ignores_weights) return advice;
-  advice.warnings = warnings_about(*plan.schedule);
-  if (const int stale = plan.options.staleness; stale > 0 && plan.workers > 1) {
-    const double y = std::pow(survey(*plan.schedule).least_kept_share, stale + 1);
-    if (y < 0.2) {
-      advice.warnings.push_back(
-          fmt::format("with staleness {} a worker's push-sum weight may fall to {:.2g}, and its "
-                      "rate is divided "
-                      "by that, so training may diverge; lower the rate or the staleness, or add "
-                      ":lazy to the mixing",
-                      stale, y));
-    }
+  if (plan.schedule && !plan.method->ignores_weights) {
+    advice.warnings = warnings_about(*plan.schedule);
+    advise_on_staleness(plan, advice);
   }
+  advise_on_expansion(plan, largest_tensor, advice);
   if (plan.method->uses_stepsize) advise_stepsize(plan, largest_tensor, advice);
   return advice;
 }

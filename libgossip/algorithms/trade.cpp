@@ -4,7 +4,7 @@ namespace gossip {
 
 void Trade::run(const Sum& value, std::int64_t round, Codec& codec) {
   worker_.address(sent_, codec, round);
-  worker_.pass.encode(sent_, value);
+  worker_.encode(sent_, value);
   worker_.run();
   exchange_.start(sent_);
   inbox_ = exchange_.settle();

@@ -1,16 +1,14 @@
-#include "libgossip/checkpoints/manifest.hpp"
-#include "libgossip/checkpoints/rank_file.hpp"
+#include "libgossip/checkpoints/format_1.hpp"
+#include "libgossip/checkpoints/integrity.hpp"
 #include "libgossip/checkpoints/setup.hpp"
 #include "libgossip/replica.hpp"
+#include "libgossip/tensor_agreement.hpp"
 
-#include <gossip/checksum.hpp>
+#include <gossip/buffers.hpp>
 #include <gossip/error.hpp>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-
-#include <fstream>
-#include <sstream>
 
 namespace gossip {
 namespace {
@@ -32,39 +30,8 @@ std::vector<fs::path> candidates(Communicator& world, const fs::path& folder) {
   return paths;
 }
 
-std::optional<Manifest> share_manifest(Communicator& world, const fs::path& checkpoint) {
-  std::ostringstream content;
-  if (world.rank() == 0) content << std::ifstream(checkpoint / Manifest::file_name).rdbuf();
-  std::string text = content.str();
-  world.broadcast(text);
-  return read_manifest(text, checkpoint);
-}
-
-/// Collective. What is wrong with the files, if anything. The workers share the reading.
-std::string find_damage(Communicator& world, const fs::path& checkpoint, const Manifest& manifest) {
-  try {
-    world.together([&] {
-      int turn = 0;
-      for (const auto& [name, seal] : manifest.files) {
-        if (turn++ % world.size() != world.rank()) continue;
-        std::error_code cause;
-        const std::uint64_t bytes = fs::file_size(checkpoint / name, cause);
-        if (cause) throw InputError(fmt::format("{}: {}", name, cause.message()));
-        if (bytes != seal.bytes)
-          throw InputError(fmt::format("{} has {} bytes, not {}", name, bytes, seal.bytes));
-        if (Checksum().add_file(checkpoint / name).value() != seal.crc32) {
-          throw InputError(fmt::format("{} fails its checksum", name));
-        }
-      }
-    });
-    return "";
-  } catch (const InputError& damage) {
-    return damage.what();
-  }
-}
-
-void require_same_model(const fs::path& checkpoint, const Manifest& manifest,
-                        const std::vector<Parameter>& own) {
+/// Returns an empty string if the tensors are the stored ones.
+std::string model_difference(const Manifest& manifest, const std::vector<Parameter>& own) {
   const auto describe = [](const std::string& name, const std::vector<std::int64_t>& shape) {
     return fmt::format("'{}' of shape [{}]", name, fmt::join(shape, ", "));
   };
@@ -73,11 +40,43 @@ void require_same_model(const fs::path& checkpoint, const Manifest& manifest,
                                   ? describe(manifest.tensors[i].name, manifest.tensors[i].shape)
                                   : "no tensor";
     const std::string here = i < own.size() ? describe(own[i].name, stored(own[i]).shape) : "none";
-    if (here == there) continue;
-    throw InputError(
-        fmt::format("checkpoint '{}' is of another model: it has {} where this one has {}; use the "
-                    "model that it was saved with, or another folder",
-                    checkpoint.string(), there, here));
+    if (here != there) return fmt::format("it has {} where this one has {}", there, here);
+  }
+  return "";
+}
+
+/// Collective. The manifest has the names of rank 0, and the other ranks may have their own.
+void require_same_model(Communicator& world, const fs::path& checkpoint, const Manifest& manifest,
+                        const std::vector<Parameter>& own) {
+  require_same_tensors(world, own);
+  std::string difference = model_difference(manifest, own);
+  world.broadcast(difference);
+  if (difference.empty()) return;
+  throw InputError(fmt::format("checkpoint '{}' is of another model: {}; use the model that it was "
+                               "saved with, or another folder",
+                               checkpoint.string(), difference),
+                   Error::Scope::all_workers);
+}
+
+/// Returns tensors like the given ones that view `memory`, which is sized to hold them.
+std::vector<Parameter> stage_in(std::vector<float>& memory, std::vector<Parameter> tensors) {
+  std::size_t elements = 0;
+  for (const Parameter& tensor : tensors) elements += tensor.value.size;
+  memory.resize(elements);
+  float* next = memory.data();
+  for (Parameter& tensor : tensors) {
+    tensor.value = {next, tensor.value.size, Device::cpu()};
+    next += tensor.value.size;
+  }
+  return tensors;
+}
+
+void read_average(const fs::path& checkpoint, const Manifest& manifest,
+                  const std::vector<Parameter>& tensors) {
+  const SafetensorsFile file(checkpoint / Manifest::average_name);
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const View& value = tensors[i].value;
+    file.read(manifest.tensors[i].name, value.data, value.size * sizeof(float));
   }
 }
 
@@ -114,10 +113,8 @@ std::optional<Restored> Replica::load(const fs::path& folder,
   std::vector<std::string> warnings;
   std::vector<fs::path> damaged;
   for (const fs::path& path : candidates(world_, folder)) {
-    const std::optional<Manifest> manifest = share_manifest(world_, path);
-    const std::string damage =
-        manifest ? find_damage(world_, path, *manifest) : "its manifest is not whole";
-    if (damage.empty()) {
+    const auto [manifest, damage] = inspect_checkpoint(world_, path);
+    if (manifest) {
       Restored restored{
           .path = path, .step = manifest->step, .workers = manifest->workers, .warnings = warnings};
       restore(*manifest, stored_tensors(buffers), restored);
@@ -135,46 +132,60 @@ std::optional<Restored> Replica::load(const fs::path& folder,
       Error::Scope::all_workers);
 }
 
+std::shared_ptr<const Plan> Replica::plan_to_resume(int& peers,
+                                                    std::vector<std::string>& warnings) {
+  try {
+    if (peers > 0) return plan_for(peers);
+  } catch (const InputError& error) {
+    warnings.push_back(fmt::format("the saved number of peers is dropped: {}", error.what()));
+    peers = 0;
+  }
+  return plan_for(options_.peers);
+}
+
 void Replica::restore(const Manifest& manifest, const std::vector<Parameter>& own,
                       Restored& restored) {
   const fs::path& path = restored.path;
-  world_.together([&] { require_same_model(path, manifest, own); });
-  std::shared_ptr<const Plan> next = plan_for(options_.peers);
-  try {
-    if (manifest.peers > 0) next = plan_for(manifest.peers);
-    peers_set_ = manifest.peers;
-  } catch (const InputError& error) {
-    restored.warnings.push_back(
-        fmt::format("the saved number of peers is dropped: {}", error.what()));
-    peers_set_ = 0;
-  }
+  require_same_model(world_, path, manifest, own);
+  int peers = manifest.peers;
+  const std::shared_ptr<const Plan> next = plan_to_resume(peers, restored.warnings);
   const std::string difference = first_difference(manifest, setup_of(*next, world_));
   restored.exact = difference.empty();
 
+  // Everything is read beside the current state, so that a failure leaves that as it is.
   settle();
-  flags_heard_ |= static_cast<std::uint32_t>(ballot_->settle());
-  stepper_.reset();  // first, since two may not fit
-  stepper_ = std::make_unique<Stepper>(world_, next, *backend_, *tensors_, request_);
-  bits_reported_ = 0;
-  lr_ = manifest.lr;
+  auto stepper = std::make_unique<Stepper>(world_, next, *backend_, *tensors_, request_);
+  Ballot ballot = make_ballot();
+  std::vector<float> values;
+  std::uint64_t unreported_bits = 0;
   Extras::Values shared;
   world_.together([&] {
-    const SafetensorsFile average(path / Manifest::average_name);
-    for (std::size_t i = 0; !restored.exact && i < own.size(); ++i) {
-      const View& value = own[i].value;
-      average.read(own[i].name, value.data, value.size * sizeof(float), value.device,
-                   options_.stream);
-    }
+    const std::vector<Parameter> staged = stage_in(values, own);
+    if (!restored.exact) read_average(path, manifest, staged);
     if (world_.rank() > 0 && manifest.workers != world_.size()) return;
-    RankReader reader(path / Manifest::rank_name(world_.rank()), options_.stream);
-    if (restored.exact) persist(reader, own);
-    if (manifest.workers == world_.size()) restored.own = reader.texts("own/");
-    if (world_.rank() == 0) shared = reader.texts("shared/");
+    const fs::path file = path / Manifest::rank_name(world_.rank());
+    const auto reader = restored.exact && manifest.format == 1
+                            ? read_format_1(file, *next)
+                            : std::make_unique<RankReader>(file, options_.stream);
+    if (restored.exact) persist(*reader, staged, *stepper, ballot, unreported_bits);
+    if (manifest.workers == world_.size()) restored.own = reader->texts("own/");
+    if (world_.rank() == 0) shared = reader->texts("shared/");
   });
   restored.shared = share_texts(world_, shared);
+  if (!restored.exact) pool_state(manifest, path, stepper->worker());
+
+  flags_heard_ |= static_cast<std::uint32_t>(ballot_->settle());
+  backend_->wait();  // Queued kernels may still use the old state.
+  ballot_ = std::move(ballot);
+  stepper_ = std::move(stepper);
+  peers_set_ = peers;
+  lr_ = manifest.lr;
+  set_values(own, values, options_.stream);
+  ballot_->resume();
+  if (restored.exact && manifest.format == 1) stepper_->migrate_from_format_1();
+  bits_reported_ = stepper_->totals().bits_sent - unreported_bits;
   if (restored.exact) return;
-  pool_state(manifest, path);
-  stepper_->begin();
+  stepper_->begin(/*workers_agree=*/true);
   restored.warnings.push_back(fmt::format(
       "the checkpoint was saved with {}, so all go on from its average model", difference));
 }

@@ -14,7 +14,7 @@ namespace gossip {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Tensor, name, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Seal, bytes, crc32)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, step, workers, group_size, peers, lr, setup, tensors,
-                                   files)
+                                   files, format)
 
 namespace {
 
@@ -45,7 +45,6 @@ std::vector<Parameter> with_distinct_names(std::vector<Parameter> parameters) {
 
 std::string to_text(const Manifest& manifest) {
   json object = manifest;
-  object["format"] = checkpoint_format;
   object["version"] = version();
   const std::string text = dump(object, 2);
   return sealed(text.substr(0, text.rfind('\n')));

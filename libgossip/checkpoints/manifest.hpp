@@ -34,6 +34,7 @@ struct Manifest {
   /// The parameters, then the buffers.
   std::vector<Tensor> tensors{};
   std::map<std::string, Seal> files{};
+  int format = checkpoint_format;
 };
 
 /// The same parameters, with names that are valid text and differ from each other.

@@ -6,7 +6,8 @@
 
 namespace gossip {
 
-void Replica::pool_state(const Manifest& manifest, const std::filesystem::path& checkpoint) {
+void Replica::pool_state(const Manifest& manifest, const std::filesystem::path& checkpoint,
+                         Worker& worker) {
   std::vector<SafetensorsFile> files;  // of the old ranks that fall to this one
   world_.together([&] {
     for (int old = world_.rank(); old < manifest.workers; old += world_.size()) {
@@ -28,8 +29,8 @@ void Replica::pool_state(const Manifest& manifest, const std::filesystem::path& 
     return Ring::segment_of(rank % group_size, group_size, elements);
   };
   const int old_workers = manifest.workers / manifest.group_size;
-  const StateList list = state_of(plan());
-  State& state = stepper_->worker().state;
+  const StateList list = state_of(*worker.plan);
+  State& state = worker.state;
   for (const std::string& name : list.pooled) {
     std::vector<float> mean(elements);
     for_each_with(name, [&](const std::vector<float>& values, int old) {
@@ -38,15 +39,21 @@ void Replica::pool_state(const Manifest& manifest, const std::filesystem::path& 
         mean[first + i] += values.at(i) / static_cast<float>(old_workers);
     });
     world_.all_reduce(std::span(mean));
-    const auto [first, size] = slice(world_.rank(), plan().options.group_size);
+    const auto [first, size] = slice(world_.rank(), worker.plan->options.group_size);
     backend_->upload(state.buffer(name), std::as_bytes(std::span(mean).subspan(first, size)));
   }
-  for (const std::string& name : list.counters) {
-    float most = 0;
-    for_each_with(name, [&](const std::vector<float>& counts, int /*old*/) {
-      for (const float count : counts) most = std::max(most, count);
+  const auto largest_of = [&](const std::string& name) {
+    float largest = 0;
+    for_each_with(name, [&](const std::vector<float>& values, int /*old*/) {
+      for (const float value : values) largest = std::max(largest, value);
     });
-    std::ranges::fill(state.counters(name), world_.all_reduce(most, Reduction::max));
+    return world_.all_reduce(largest, Reduction::max);
+  };
+  for (const std::string& name : list.counters) {
+    std::ranges::fill(state.counters(name), largest_of(name));
+  }
+  for (const std::string& name : list.pooled_scalars) {
+    if (const float largest = largest_of(name); largest > 0) state.scalar(name) = largest;
   }
   state.scalar("step") = static_cast<double>(manifest.step);
 }

@@ -33,7 +33,7 @@ class RankWriter final : public Archive {
   std::deque<std::vector<double>> copies_;
 };
 
-class RankReader final : public Archive {
+class RankReader : public Archive {
  public:
   RankReader(const std::filesystem::path& path, Stream stream) : file_(path), stream_(stream) {}
 
@@ -54,6 +54,9 @@ class RankReader final : public Archive {
     }
     return values;
   }
+
+ protected:
+  [[nodiscard]] const SafetensorsFile& file() const { return file_; }
 
  private:
   SafetensorsFile file_;

@@ -43,31 +43,45 @@ std::vector<Parameter> Replica::stored_tensors(const std::vector<Parameter>& buf
   return with_distinct_names(std::move(all));
 }
 
-void Replica::persist(Archive& archive, const std::vector<Parameter>& stored) {
+void Replica::persist(Archive& archive, const std::vector<Parameter>& stored, Stepper& stepper,
+                      Ballot& ballot, std::uint64_t& unreported_bits) {
   for (const Parameter& each : stored) {
     archive.floats("value/" + each.name, each.value.data, each.value.size, each.value.device);
   }
-  stepper_->persist(archive);
-  std::uint64_t unreported = stepper_->totals().bits_sent - bits_reported_;
-  archive.number("unreported_bits", unreported);
-  bits_reported_ = stepper_->totals().bits_sent - unreported;
-  ballot_->persist(archive, still_working);
+  stepper.persist(archive);
+  archive.number("unreported_bits", unreported_bits);
+  ballot.persist(archive, still_working);
+}
+
+void Replica::require_finite(const Buffer& average, std::span<const float> buffers) {
+  // A buffer may be a mask, in which an infinity is meant.
+  const bool has_bad_buffer = std::ranges::any_of(buffers, [](float x) { return std::isnan(x); });
+  const char* const culprit = !std::isfinite(backend_->squared_norm(flat(average))) ? "the model"
+                              : has_bad_buffer ? "a buffer of the model"
+                              : world_.all_reduce(stepper_->has_finite_state() ? 0 : 1) > 0
+                                  ? "the optimizer's state"
+                                  : nullptr;
+  if (culprit == nullptr) return;
+  throw NonFiniteError(fmt::format(
+      "{} holds a NaN or an infinity after step {}, so it is not saved, and the earlier "
+      "checkpoints are kept; resume from one with a lower learning rate, or with skip_non_finite",
+      culprit, stepper_->steps()));
 }
 
 fs::path Replica::save(const fs::path& folder, const Extras& extras, int keep) {
   require_own_values("save a checkpoint");
-  if (keep < 1) throw InputError(fmt::format("at least one checkpoint must be kept, not {}", keep));
+  world_.together([&] {
+    if (keep < 1)
+      throw InputError(fmt::format("at least one checkpoint must be kept, not {}", keep));
+  });
   const std::vector<Parameter> own = stored_tensors(extras.buffers);
   const std::size_t trained = tensors().parameters().size();
-  Manifest manifest{static_cast<std::int64_t>(stepper_->worker().state.scalar("step")),
-                    world_.size(),
-                    plan().options.group_size,
-                    peers_set_,
-                    lr_,
-                    setup_of(plan(), world_)};
+  Manifest manifest{stepper_->steps(), world_.size(), plan().options.group_size,
+                    peers_set_,        lr_,           setup_of(plan(), world_)};
 
   const Buffer mean = average();
   std::vector<float> mean_buffers = mean_of(world_, extras.buffers, options_.stream);
+  require_finite(mean, mean_buffers);
   backend_->wait();
   std::vector<StoredTensor> averaged;
   for (std::size_t i = 0, offset = 0; i < own.size(); offset += own[i++].value.size) {
@@ -92,7 +106,8 @@ fs::path Replica::save(const fs::path& folder, const Extras& extras, int keep) {
     world_.together([&] {
       require_visible(path);
       RankWriter writer;
-      persist(writer, own);
+      std::uint64_t unreported_bits = stepper_->totals().bits_sent - bits_reported_;
+      persist(writer, own, *stepper_, *ballot_, unreported_bits);
       writer.texts("own/", extras.own);
       if (leads) writer.texts("shared/", extras.shared);
       seal = write_file(path / Manifest::rank_name(world_.rank()), writer.tensors, options_.stream);

@@ -30,6 +30,8 @@ class Backend {
 
   /// Zeroed.
   virtual Buffer allocate(std::size_t bytes) = 0;
+  /// Host memory that kernels can write, so that the host can look at it without waiting.
+  virtual Buffer allocate_shared(std::size_t bytes) { return Buffer::on_host(bytes); }
   virtual void upload(const Buffer& to, std::span<const std::byte> from) = 0;
   virtual void download(std::span<std::byte> to, const Buffer& from) = 0;
 
@@ -95,6 +97,11 @@ class TensorTable {
   void set(std::size_t tensor, const T& value) {
     stale_ = stale_ || !(values_[tensor] == value);
     values_[tensor] = value;
+  }
+
+  [[nodiscard]] std::span<const T> on_host() const { return values_; }
+  void assign(std::span<const T> values) {
+    for (std::size_t tensor = 0; tensor < values.size(); ++tensor) set(tensor, values[tensor]);
   }
 
   /// In the back end's memory.

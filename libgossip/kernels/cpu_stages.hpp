@@ -5,6 +5,7 @@
 #include "libgossip/kernels/descent_kernels.hpp"
 
 #include <array>
+#include <atomic>
 
 // The stages of a pass, each on one tile at a time.
 namespace gossip::cpu {
@@ -91,7 +92,8 @@ struct SgdRunner {
     g = tensor.in(stage->g);
     m = tensor.in(stage->m);
     const TensorRates own = stage->tensor_rates[tensor.index];
-    rates = {stage->rate * own.lr_factor, own.weight_decay, own.momentum, stage->nesterov};
+    rates = {stage->rate * own.lr_factor, own.weight_decay, own.momentum, stage->nesterov,
+             stage->gradient_weight};
   }
   void run(std::size_t first, std::size_t count) const {
     if (g == nullptr) return;
@@ -110,7 +112,7 @@ struct AdamRunner {
     tensor = next;
     const TensorRates own = stage->tensor_rates[tensor.index];
     rates = {stage->rate * own.lr_factor, own.weight_decay, stage->decays,
-             stage->corrections[tensor.index]};
+             stage->corrections[tensor.index], stage->gradient_weight};
   }
   void run(std::size_t first, std::size_t count) const {
     if (tensor.in(stage->g) == nullptr) return;
@@ -169,13 +171,28 @@ struct DecodeRunner {
   void end(const Tensor& /*tensor*/) {}
 };
 
-using Runner = std::variant<AssignRunner, SgdRunner, AdamRunner, EncodeRunner, DecodeRunner>;
+struct CheckRangeRunner {
+  const stages::CheckRange* stage;
+  TensorSum sum{};
+
+  void begin(const Tensor& tensor, Scratch& scratch) { sum.bind(stage->sum, tensor, scratch); }
+  void run(std::size_t first, std::size_t count) {
+    if (!stage->is_exceeded_by(simd::largest_magnitude(sum.tile(first, count)))) return;
+    const std::atomic_ref found_in(*stage->found_in);
+    if (found_in < 0) found_in = stage->step;
+  }
+  void end(const Tensor& /*tensor*/) {}
+};
+
+using Runner =
+    std::variant<AssignRunner, SgdRunner, AdamRunner, EncodeRunner, DecodeRunner, CheckRangeRunner>;
 
 inline Runner runner_for(const Stage& stage, std::size_t thread) {
   if (const auto* assign = std::get_if<stages::Assign>(&stage)) return AssignRunner{assign};
   if (const auto* sgd = std::get_if<stages::Sgd>(&stage)) return SgdRunner{sgd};
   if (const auto* adam = std::get_if<stages::Adam>(&stage)) return AdamRunner{adam};
   if (const auto* encode = std::get_if<stages::Encode>(&stage)) return EncodeRunner{encode, thread};
+  if (const auto* check = std::get_if<stages::CheckRange>(&stage)) return CheckRangeRunner{check};
   return DecodeRunner{&std::get<stages::DecodeAdd>(stage), thread};
 }
 

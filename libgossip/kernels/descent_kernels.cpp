@@ -1,6 +1,8 @@
 #include "libgossip/kernels/descent_kernels.hpp"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cfloat>
 
 #undef HWY_TARGET_INCLUDE
@@ -27,8 +29,8 @@ void descend(std::span<float> target, const float* z, const float* g, float* m,
   for_each_vector(target.size(), [=](auto d, std::size_t i) HWY_ATTR {
     prefetch_ahead(z + i);
     prefetch_ahead(g + i);
-    auto direction =
-        hn::Add(hn::LoadU(d, g + i), hn::Mul(hn::Set(d, rates.weight_decay), hn::LoadU(d, z + i)));
+    auto direction = hn::Add(hn::Mul(hn::Set(d, rates.gradient_weight), hn::LoadU(d, g + i)),
+                             hn::Mul(hn::Set(d, rates.weight_decay), hn::LoadU(d, z + i)));
     const auto before = hn::LoadU(d, &target[i]);
     if constexpr (Kind != Momentum::none) {
       prefetch_ahead(m + i);
@@ -61,7 +63,7 @@ void adam_step(std::span<float> target, const float* z, const float* g, float* m
       return moved;
     };
     const auto decay = hn::Mul(hn::Set(d, rates.weight_decay), hn::LoadU(d, z + i));
-    auto gradient = hn::LoadU(d, g + i);
+    auto gradient = hn::Mul(hn::Set(d, rates.gradient_weight), hn::LoadU(d, g + i));
     if (!rates.decays.decoupled) gradient = hn::Add(gradient, decay);
     const auto first = follow(m + i, rates.decays.first, gradient);
     const auto second = follow(v + i, rates.decays.second, hn::Mul(gradient, gradient));
@@ -75,6 +77,24 @@ void adam_step(std::span<float> target, const float* z, const float* g, float* m
   });
 }
 
+// Magnitudes order as their bits do, with NaN above infinity. A maximum of floats would drop NaN.
+float largest_magnitude(std::span<const float> values) {
+  constexpr std::int32_t all_but_sign = 0x7FFFFFFF;
+  const Floats d;
+  const hn::RebindToSigned<Floats> di;
+  auto lanes = hn::Zero(di);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(d) <= values.size(); i += hn::Lanes(d)) {
+    const auto bits = hn::BitCast(di, hn::LoadU(d, &values[i]));
+    lanes = hn::Max(lanes, hn::And(bits, hn::Set(di, all_but_sign)));
+  }
+  std::int32_t largest = hn::GetLane(hn::MaxOfLanes(di, lanes));
+  for (; i < values.size(); ++i) {
+    largest = std::max(largest, std::bit_cast<std::int32_t>(values[i]) & all_but_sign);
+  }
+  return std::bit_cast<float>(largest);
+}
+
 }  // namespace
 }  // namespace gossip::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -84,6 +104,7 @@ namespace gossip::simd {
 
 HWY_EXPORT(sgd_step);
 HWY_EXPORT(adam_step);
+HWY_EXPORT(largest_magnitude);
 
 void sgd_step(std::span<float> target, const float* z, const float* g, float* m, SgdRates rates) {
   HWY_DYNAMIC_DISPATCH(sgd_step)(target, z, g, m, rates);
@@ -92,6 +113,10 @@ void sgd_step(std::span<float> target, const float* z, const float* g, float* m,
 void adam_step(std::span<float> target, const float* z, const float* g, float* m, float* v,
                const AdamRates& rates) {
   HWY_DYNAMIC_DISPATCH(adam_step)(target, z, g, m, v, rates);
+}
+
+float largest_magnitude(std::span<const float> values) {
+  return HWY_DYNAMIC_DISPATCH(largest_magnitude)(values);
 }
 
 }  // namespace gossip::simd

@@ -11,6 +11,7 @@ struct SgdRates {
   float weight_decay;
   float momentum;
   bool nesterov;
+  float gradient_weight = 1;
 };
 
 /// `stages::Sgd` on one tile. The target may be z. Without momentum `m` is null.
@@ -21,10 +22,14 @@ struct AdamRates {
   float weight_decay = 0;
   AdamDecays decays;
   AdamCorrection correction;
+  float gradient_weight = 1;
 };
 
 /// `stages::Adam` on one tile.
 void adam_step(std::span<float> target, const float* z, const float* g, float* m, float* v,
                const AdamRates& rates);
+
+/// The largest magnitude, or NaN if any value is NaN.
+float largest_magnitude(std::span<const float> values);
 
 }  // namespace gossip::simd

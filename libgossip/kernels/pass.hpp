@@ -3,7 +3,9 @@
 #include "compressors/codec.hpp"
 #include "core/vector.hpp"
 
+#include <cfloat>
 #include <cmath>
+#include <cstdint>
 #include <span>
 #include <variant>
 #include <vector>
@@ -51,8 +53,10 @@ struct Assign {
   Vector where{};
 };
 
-/// g += weight_decay * z;  m = momentum * m + g;  target -= rate * (nesterov ? g + momentum * m :
-/// m). The gradient is only read. A tensor without one is skipped.
+///   g = gradient_weight * g + weight_decay * z;  m = momentum * m + g
+///   target -= rate * (nesterov ? g + momentum * m : m)
+///
+/// The gradient is only read. A tensor without one is skipped.
 struct Sgd {
   Vector z;
   Vector g;
@@ -61,6 +65,7 @@ struct Sgd {
   float rate = 0;
   bool nesterov = false;
   Vector target = z;
+  float gradient_weight = 1;
 };
 
 /// target -= rate * d, with the d of `torch.optim.Adam` or `AdamW`. Otherwise as `Sgd`.
@@ -74,6 +79,7 @@ struct Adam {
   float rate = 0;
   AdamDecays decays;
   Vector target = z;
+  float gradient_weight = 1;
 };
 
 /// message = C(sum). No later stage of the pass may change the operands, or read the message.
@@ -89,10 +95,24 @@ struct DecodeAdd {
   const Message* message;
 };
 
+/// If an element of the sum is out of range, and `*found_in` is negative: *found_in = step.
+struct CheckRange {
+  Sum sum;
+  /// The least magnitude that is out of range. NaN is out of range only if this is infinite.
+  float limit = 0;
+  /// It is in memory from `Backend::allocate_shared`.
+  std::int64_t* found_in = nullptr;
+  std::int64_t step = 0;
+
+  [[nodiscard]] GOSSIP_HOST_DEVICE bool is_exceeded_by(float magnitude) const {
+    return limit > FLT_MAX ? !(magnitude <= FLT_MAX) : magnitude >= limit;
+  }
+};
+
 }  // namespace stages
 
-using Stage =
-    std::variant<stages::Assign, stages::Sgd, stages::Adam, stages::Encode, stages::DecodeAdd>;
+using Stage = std::variant<stages::Assign, stages::Sgd, stages::Adam, stages::Encode,
+                           stages::DecodeAdd, stages::CheckRange>;
 
 /// Statements on whole models, which a back end carries out in as few trips through memory as it
 /// can. The result is as if they had run one after the other.

@@ -133,7 +133,7 @@ TEST_CASE("the device's SGD matches its scalar twin, with each tensor's own rate
       Floats none;
       if (!frozen) {
         scalar::sgd_step(own_z, slice(g, layout, t), momentum > 0 ? own_m : none,
-                         {0.1F * factor, factor / 64, momentum, nesterov});
+                         {0.1F * factor, factor / 64, momentum, nesterov, 1.7F});
       }
       expected_z.insert(expected_z.end(), own_z.begin(), own_z.end());
       expected_m.insert(expected_m.end(), own_m.begin(), own_m.end());
@@ -142,7 +142,7 @@ TEST_CASE("the device's SGD matches its scalar twin, with each tensor's own rate
     Pass pass;
     pass.add(stages::Sgd{tensors.values(), tensors.gradients().vector(),
                          momentum > 0 ? flat(buffers[2]) : Vector(), tensors.rates(), 0.1F,
-                         nesterov});
+                         nesterov, tensors.values(), 1.7F});
     gpu.backend().run(pass);
     CHECK(same_bits(fetch(buffers[0]), expected_z));
     CHECK(same_bits(fetch(buffers[2]), expected_m));

@@ -126,18 +126,23 @@ TEST_CASE("stale rounds are added as late as they come, and hide a slow link") {
   // Round 0 has long arrived. Each later one takes two steps.
   CHECK(run(2, 1.5, z) == doctest::Approx(7).epsilon(1e-3));
   for (std::size_t i = 0; i < 4; ++i) {
+    // x and y are what a worker has not sent. Its tensors also hold its shares in flight.
     std::array<double, 2> x{problem.start[0][i] / 2, problem.start[1][i] / 2};
     double y = 0.5;
     std::map<int, std::array<double, 3>> due{{1, {x[1], x[0], y}}};
+    const auto tensor = [&](int w, int step) {
+      return x[w] + due[step][1 - w] + due[step + 1][1 - w];
+    };
     for (int step = 1; step <= 7; ++step) {
       for (const int w : {0, 1}) {
-        x[w] += due[step][w] - 0.03 * problem.a[w][i] * (x[w] / y - problem.b[w][i]);
+        x[w] += due[step][w] - 0.03 * problem.a[w][i] * (tensor(w, step) - problem.b[w][i]);
         x[w] /= 2;
       }
       y = (y + due[step][2]) / 2;
       due[step + 2] = {x[1], x[0], y};
     }
-    CHECK(z[i] == doctest::Approx(x[0] / y).epsilon(1e-5));
+    CHECK(y + due[8][2] + due[9][2] == 1);
+    CHECK(z[i] == doctest::Approx(tensor(0, 8)).epsilon(1e-5));
   }
 }
 

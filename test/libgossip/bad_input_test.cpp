@@ -33,6 +33,15 @@ TEST_CASE("workers that disagree all learn the first difference") {
                    [](int rank, Options& /*options*/, Parameters& parameters) {
                      if (rank == 2) parameters[1].value.size = 9;
                    });
+  check_all_refuse(3, "tensor 'second' is number 0 here but number 1 on rank 0",
+                   [](int rank, Options& /*options*/, Parameters& parameters) {
+                     if (rank == 1) std::swap(parameters[0], parameters[1]);
+                   });
+  check_all_refuse(2, "tensor 'first' has shape [5, 2] here but [2, 5]",
+                   [](int rank, Options& /*options*/, Parameters& parameters) {
+                     parameters[0].shape = {2, 5};
+                     if (rank == 1) parameters[0].shape = {5, 2};
+                   });
   check_all_refuse(2, "the number of tensors is '1'",
                    [](int rank, Options& /*options*/, Parameters& parameters) {
                      if (rank == 1) parameters.pop_back();

@@ -70,15 +70,13 @@ TEST_CASE("other workers, or other options, go on from exactly the saved average
     });
     ++options.seed;
     for (const int workers : {3, 4, 6}) {
-      if (!is_accepted(options, workers)) continue;
+      if (workers % options.group_size != 0) continue;
       simulate(workers, [&](const Communicator& world) {
         Bowl bowl(problem, world.rank());
         Optimizer optimizer(world, bowl.parameters(), options);
         const Restored restored = optimizer.load(folder.path()).value();
         CHECK((!restored.exact && restored.workers == 4 && restored.warnings.size() == 1));
-        // With 16-bit messages, overlapped sgp has already paid for its next round.
-        if (!options.overlap || !options.compressor.text().ends_with("16"))
-          CHECK(same_bits(bowl.z(), average));
+        CHECK(same_bits(bowl.z(), average));
         optimizer.set_lr(0);
         for (int step = 0; step < 4 && keeps_average(options); ++step) bowl.step(optimizer);
         optimizer.average_parameters();
@@ -168,14 +166,68 @@ TEST_CASE("a damaged checkpoint does not push a whole one out") {
   CHECK(shelf.checkpoints().back() == whole);
 }
 
+TEST_CASE("a file that cannot be read is not taken for damage, and its checkpoint is kept") {
+  for (const char* name : {"manifest.json", "rank-1.safetensors", "average.safetensors"}) {
+    const Shelf shelf(2);
+    const fs::path file = shelf.checkpoints().front() / name;
+    // A link to itself makes stat fail, as a stale NFS handle does.
+    fs::rename(file, shelf.folder.path() / "aside");
+    fs::create_symlink(file, file);
+    check_refusal("try again", [&] { return shelf.load(); });
+    fs::rename(shelf.folder.path() / "aside", file);
+    CHECK(shelf.load() == 2);
+  }
+}
+
+TEST_CASE("a model, state or buffer that is not finite never replaces a good checkpoint") {
+  for (const std::string culprit : {"the model", "the optimizer's state", "a buffer"}) {
+    const ScratchFolder folder;
+    simulate(3, [&](const Communicator& world) {
+      Floats z(5);
+      Floats mask{-INFINITY, 0};
+      Optimizer optimizer(world, {{"z", z}});
+      const Extras extras{.buffers = {{"mask", mask}}};
+      const fs::path good = optimizer.save(folder.path(), extras, 1);
+      float& spoilt = culprit == "the model"  ? z[4]
+                      : culprit == "a buffer" ? mask[1]
+                                              : optimizer.momentum().as<float>()[2];
+      if (world.rank() == 2) spoilt = NAN;
+      check_refusal<NonFiniteError>(culprit, [&] { optimizer.save(folder.path(), extras, 1); });
+      CHECK(list_checkpoints(folder.path()) == std::vector{good});
+      optimizer.load(folder.path(), extras.buffers);
+      CHECK((z == Floats(5) && mask == Floats{-INFINITY, 0}));
+    });
+  }
+}
+
+TEST_CASE("ranks may name their tensors differently, but not list their buffers in another order") {
+  const ScratchFolder folder;
+  simulate(2, [&](const Communicator& world) {
+    Floats z(3, 7);
+    Floats mean(2);
+    Floats variance(2);
+    Mixer mixer(world, {{"shard " + std::to_string(world.rank()), z}});
+    std::vector<Parameter> buffers{{"mean", mean}, {"variance", variance}};
+    mixer.save(folder.path(), {.buffers = buffers});
+    z[0] = 0;
+    CHECK(mixer.load(folder.path(), buffers).value().exact);
+    CHECK(z[0] == 7);
+
+    if (world.rank() == 1) std::swap(buffers[0], buffers[1]);
+    const std::string words = "tensor 'variance' is number";
+    check_refusal(words, [&] { mixer.save(folder.path(), {.buffers = buffers}); });
+    check_refusal(words, [&] { mixer.load(folder.path(), buffers); });
+  });
+}
+
 TEST_CASE("another model, a newer format and a folder with nothing whole are refused") {
   const Shelf shelf(2);
   check_refusal("has 'z' of shape [9] where this one has 'z' of shape [8]",
                 [&] { return shelf.load(0, 8); });
   const fs::path manifest = shelf.checkpoints().front() / "manifest.json";
   std::string text = content_of(manifest);
-  std::ofstream(manifest) << text.replace(text.find("\"format\": 1"), 11, "\"format\": 2");
-  check_refusal("has format 2", [&] { return shelf.load(); });
+  std::ofstream(manifest) << text.replace(text.find("\"format\": 2"), 11, "\"format\": 3");
+  check_refusal("has format 3", [&] { return shelf.load(); });
   for (const fs::path& path : shelf.checkpoints()) fs::resize_file(path / "manifest.json", 0);
   check_refusal("no checkpoint is whole", [&] { return shelf.load(); });
 }

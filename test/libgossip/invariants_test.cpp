@@ -2,6 +2,8 @@
 #include "test/support/runs.hpp"
 #include "test/support/scalar_twins.hpp"
 
+#include <set>
+
 namespace gossip::test {
 namespace {
 
@@ -23,6 +25,20 @@ Options without_descent(Options options) {
 }
 
 }  // namespace
+
+TEST_CASE("the methods that the suites walk cover every algorithm, and none is refused") {
+  CHECK(every_method(4).size() == 85);
+  for (int workers = 1; workers <= 6; ++workers) {
+    std::set<std::string> algorithms;
+    for (const Options& options : every_method(workers)) {
+      INFO(label(options), ", ", workers, " workers");
+      CHECK(is_accepted(options, workers));
+      CHECK(is_accepted(options, workers, /*for_mixer=*/true) == suits_a_mixer(options));
+      algorithms.insert(options.algorithm);
+    }
+    CHECK(algorithms.size() == known_algorithms().size());
+  }
+}
 
 TEST_CASE("without descent the average model never changes, on seeded random settings") {
   std::vector<Options> methods = every_method(4);

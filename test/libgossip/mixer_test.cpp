@@ -33,10 +33,7 @@ TEST_CASE("a mixer applies W, once for each call") {
 
 TEST_CASE("a trainer's own updates count in full, under every method") {
   for (const Options& options : every_method(4)) {
-    if (!is_accepted(options, 4, true) || !keeps_average(options) || options.slowmo != "none" ||
-        options.local_steps > 1) {
-      continue;
-    }
+    if (!suits_a_mixer(options) || !keeps_average(options) || options.slowmo != "none") continue;
     simulate(4, [&](const Communicator& world) {
       Floats z(40);
       Mixer mixer(world, {{"z", z}}, options);
@@ -54,10 +51,9 @@ TEST_CASE("a trainer's own updates count in full, under every method") {
 TEST_CASE("a mixer with a trainer's own SGD is the optimizer") {
   const Problem problem = Problem::random({30}, 6);
   for (Options options : every_method(6)) {
-    if (!is_accepted(options, 6, true) || !repeats(options)) continue;
+    if (!suits_a_mixer(options) || !repeats(options)) continue;
     // The two round different values here: the mean gradient, and the mean move.
     if (options.algorithm == "allreduce" && options.compressor.text() != "none") continue;
-    if (options.overlap && (options.algorithm == "sgp" || options.algorithm == "dpsgd")) continue;
     options.momentum = options.weight_decay = 0;
     const Trajectory expected = run_simulated(problem, options, 8);
     simulate(6, [&](const Communicator& world) {

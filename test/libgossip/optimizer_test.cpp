@@ -86,6 +86,44 @@ TEST_CASE("a tensor's rates and momentum can be changed between steps") {
   });
 }
 
+TEST_CASE("changing one of a tensor's settings leaves the others") {
+  simulate(1, [](const Communicator& world) {
+    Floats z{1};
+    const Floats g{1};
+    Optimizer optimizer(world, {{"z", z, g}}, {.lr = 1, .momentum = 0.9, .weight_decay = 0.1});
+    const auto settings = [&] {
+      const Rates rates = optimizer.rates(0);
+      return std::array{rates.lr_factor, rates.weight_decay, rates.momentum};
+    };
+    optimizer.set_lr_factor(0, 0.5);
+    CHECK(settings() == std::array{0.5, 0.1, 0.9});
+    optimizer.set_weight_decay(0, 2);
+    CHECK(settings() == std::array{0.5, 2.0, 0.9});
+    optimizer.set_momentum(0, 0.25);
+    CHECK(settings() == std::array{0.5, 2.0, 0.25});
+    optimizer.momentum().as<float>()[0] = 4;
+    optimizer.step();
+    CHECK(z[0] == 1 - 0.5 * (0.25 * 4 + 1 + 2));
+  });
+}
+
+TEST_CASE("a batch weight acts as a factor on the gradient, under every method") {
+  const Problem problem = Problem::random({40, 3}, 4);
+  Problem scaled = problem;
+  for (float& a : scaled.a[1]) a *= 2;
+  for (const Options& options : every_method(4)) {
+    if (!repeats(options) || options.clip_norm > 0) continue;
+    const Trajectory expected = run_simulated(scaled, options, 4);
+    simulate(4, [&](const Communicator& world) {
+      Bowl bowl(problem, world.rank());
+      Optimizer optimizer(world, bowl.parameters(), options);
+      if (world.rank() == 1) optimizer.set_batch_weight(2);
+      for (int step = 0; step < 4; ++step) bowl.step(optimizer);
+      CHECK_MESSAGE(same_bits(bowl.z(), expected.back()[world.rank()]), label(options));
+    });
+  }
+}
+
 TEST_CASE("construction copies rank 0's parameters unless told not to") {
   for (const bool broadcast : {true, false}) {
     simulate(3, [&](const Communicator& world) {

@@ -12,7 +12,7 @@ TEST_CASE("the SGD kernel matches its scalar twin") {
     for (const std::size_t length : awkward_lengths) {
       for (const simd::SgdRates rates : {simd::SgdRates{0.1F, 0, 0, false},
                                          {0.1F, 0.01F, 0.9F, false},
-                                         {0.05F, 0.02F, 0.8F, true}}) {
+                                         {0.05F, 0.02F, 0.8F, true, 1.7F}}) {
         Floats z = gaussian(length, 1);
         const Floats g = gaussian(length, 2);
         Floats m = gaussian(rates.momentum > 0 ? length : 0, 3);
@@ -32,7 +32,7 @@ TEST_CASE("the Adam kernel and the masked copy match their scalar twins") {
   on_each_instruction_set([] {
     for (const std::size_t length : awkward_lengths) {
       for (const bool decoupled : {false, true}) {
-        const simd::AdamRates rates{0.1F, 0.02F, {0.1F, 0.001F, 1e-8F, decoupled}, {3, 20}};
+        const simd::AdamRates rates{0.1F, 0.02F, {0.1F, 0.001F, 1e-8F, decoupled}, {3, 20}, 0.7F};
         Floats z = gaussian(length, 1);
         const Floats g = gaussian(length, 2);
         Floats m = gaussian(length, 3);
@@ -48,6 +48,21 @@ TEST_CASE("the Adam kernel and the masked copy match their scalar twins") {
         for (std::size_t i = 0; i < length; ++i) (i % 3 == 0 ? m[i] : z[i]) = i % 3 == 0 ? 0 : g[i];
         simd::copy_where(m.data(), g.data(), fast_z.span());
         CHECK(fast_z.holds(z));
+      }
+    }
+  });
+}
+
+TEST_CASE("the largest magnitude is found at any place, and a NaN is never lost") {
+  on_each_instruction_set([] {
+    for (const std::size_t length : {1, 15, 16, 33}) {
+      for (std::size_t place = 0; place < length; ++place) {
+        Floats values = gaussian(length, 1);
+        values[place] = -7e4;
+        CHECK(simd::largest_magnitude(Unaligned(values).span()) == 7e4);
+        values.back() = INFINITY;
+        values[place] = -NAN;
+        CHECK(std::isnan(simd::largest_magnitude(values)));
       }
     }
   });

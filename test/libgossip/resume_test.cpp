@@ -23,9 +23,9 @@ End go(const Communicator& world, const Options& options, Device device, int fir
   }
   End end;
   for (int step = first; step < 12 + 3 * world.rank(); ++step) {
-    if (step == saved) optimizer.save(folder);
     if (step == 2) optimizer.set_lr(0.02);
     if (step == 4 && options.topology.text() == "exponential") optimizer.set_peers(2);
+    if (step == saved) optimizer.save(folder);
     const std::uint64_t bits = bowl.step(optimizer).bits_sent;
     if (step >= 7) end.bits += bits;
   }
@@ -38,15 +38,17 @@ End go(const Communicator& world, const Options& options, Device device, int fir
 
 TEST_CASE("every method goes on from a checkpoint to the bit, and saving changes nothing") {
   int turn = 0;
+  int tried = 0;
   for (const Options& options : every_method(4)) {
     // The emulator is slow, and a message's bytes are all that differs between compressors.
     ++turn;
     if (!repeats(options) || (default_device.is_cuda() && !is_full_run() && turn % 5 != 0))
       continue;
     const ScratchFolder folder;
-    const int saved = 3 + turn % 5;
-    const Device saver = turn % 2 == 0 ? default_device : Device::cpu();
-    const Device loader = turn % 2 == 0 ? Device::cpu() : default_device;
+    const int saved = 3 + tried % 5;
+    const Device saver = tried % 2 == 0 ? default_device : Device::cpu();
+    const Device loader = tried % 2 == 0 ? Device::cpu() : default_device;
+    ++tried;
     simulate(4, [&](const Communicator& world) {
       INFO(label(options), ", saved after ", saved);
       const End straight = go(world, options, Device::cpu(), 0, -1, folder.path());
@@ -57,6 +59,7 @@ TEST_CASE("every method goes on from a checkpoint to the bit, and saving changes
       }
     });
   }
+  CHECK(tried >= 10);  // so each step was saved on each device
 }
 
 }  // namespace gossip::test

@@ -118,10 +118,8 @@ class DenseRun : public Run {
     away.diagonal().setZero();
     const Column sent = away.colwise().sum();
     const Matrix message = y.asDiagonal() * compress(z());
-    x_in_flight_ = away * message;
-    y_in_flight_ = away * y;
-    x -= sent.asDiagonal() * message;
-    y -= sent.cwiseProduct(y);
+    x_in_flight_ = away * message - sent.asDiagonal() * message;
+    y_in_flight_ = away * y - sent.cwiseProduct(y);
     ++round;
   }
 

@@ -3,24 +3,54 @@
 
 #include <fmt/format.h>
 
-#include <set>
-
 namespace gossip::test {
 namespace {
 
-bool is_main(const std::string& algorithm) {
-  return std::set<std::string>{"allreduce", "sgp", "dpsgd", "choco"}.contains(algorithm);
+using Specs = std::vector<std::string>;
+
+/// The lists are written out, so that a new refusal fails the suites instead of shrinking them.
+struct Row {
+  std::string algorithm;
+  std::string topology;
+  Specs compressors;
+};
+
+constexpr const char* users_own = "above-mean";
+
+std::vector<Row> main_rows() {
+  const Specs rounding{"none", "fp16", "bf16"};
+  Specs all{users_own};
+  for (const Listing& listing : known_compressors()) all.push_back(listing.example);
+  return {{"allreduce", "exponential", {"none"}},
+          {"sgp", "exponential", rounding},
+          {"dpsgd", "exponential", rounding},
+          {"choco", "exponential", all}};
 }
 
-Options method(const std::string& algorithm, const SpecOr<Compressor>& compressor = "none") {
+std::vector<Row> other_rows() {
+  const Specs rounding{"none", "fp16"};
+  const Specs some{"none", "fp16", "topk:0.5", "qsgd:6", users_own};
+  return {{"allreduce", "exponential", {"fp16", "bf16"}},
+          {"dcd", "ring", some},
+          {"ecd", "ring", some},
+          {"deep-squeeze", "ring", some},
+          {"ef-allreduce", "exponential", some},
+          {"dgc", "exponential", {"none", "topk:0.5"}},
+          {"adpsgd", "chain", rounding},
+          {"d2", "ring", rounding},
+          {"gradient-tracking", "exponential", rounding},
+          {"relay-sum", "chain", {"none"}}};
+}
+
+Options method(const std::string& algorithm, const std::string& compressor) {
   Options options;
   options.algorithm = algorithm;
   options.compressor = compressor;
+  if (compressor == users_own) options.compressor = std::make_shared<AboveMean>();
   options.consensus_stepsize = 0.05;
   options.weight_decay = 0.01;
-  for (const char* topology : {"exponential", "ring", "chain"}) {
-    options.topology = topology;
-    if (is_accepted(options, 4) && is_accepted(options, 5)) break;
+  for (const Row& row : other_rows()) {
+    if (row.algorithm == algorithm) options.topology = row.topology;
   }
   return options;
 }
@@ -41,6 +71,7 @@ std::vector<Options> combinations() {
     add(algorithm, "none").local_steps = 3;
   }
   add("allreduce", "fp16").local_steps = 2;
+  add("choco", "topk:0.5").local_steps = 2;
   for (const char* algorithm : {"sgp", "choco", "dcd", "relay-sum", "gradient-tracking"}) {
     add(algorithm, "none").slowmo = "4:0.5";
   }
@@ -62,17 +93,11 @@ bool is_accepted(const Options& options, int workers, bool for_mixer) {
 }
 
 std::vector<Options> main_methods() {
-  std::vector<SpecOr<Compressor>> compressors{std::make_shared<AboveMean>()};
-  for (const Listing& listing : known_compressors()) compressors.emplace_back(listing.example);
   std::vector<Options> all;
-  for (const Listing& algorithm : known_algorithms()) {
-    for (const SpecOr<Compressor>& compressor : compressors) {
-      Options options = method(algorithm.example, compressor);
-      const bool rounds_a_ring = algorithm.name == "allreduce" && compressor.text() != "none";
-      if (!is_main(algorithm.name) || rounds_a_ring || !is_accepted(options, 4)) continue;
-      all.push_back(options);
-      options.overlap = false;
-      all.push_back(options);
+  for (const Row& row : main_rows()) {
+    for (const std::string& compressor : row.compressors) {
+      all.push_back(method(row.algorithm, compressor));
+      all.emplace_back(method(row.algorithm, compressor)).overlap = false;
     }
   }
   return all;
@@ -80,17 +105,20 @@ std::vector<Options> main_methods() {
 
 std::vector<Options> every_method(int workers) {
   std::vector<Options> all = main_methods();
-  for (const char* rounding : {"fp16", "bf16"}) all.push_back(method("allreduce", rounding));
-  for (const Listing& algorithm : known_algorithms()) {
-    if (is_main(algorithm.name)) continue;
-    for (const char* compressor : {"none", "fp16", "topk:0.5", "qsgd:6"}) {
-      all.push_back(method(algorithm.example, compressor));
-    }
-    all.push_back(method(algorithm.example, std::make_shared<AboveMean>()));
+  for (const Row& row : other_rows()) {
+    for (const std::string& compressor : row.compressors)
+      all.push_back(method(row.algorithm, compressor));
   }
-  for (const Options& options : combinations()) all.push_back(options);
-  std::erase_if(all, [&](const Options& options) { return !is_accepted(options, workers); });
+  for (const Options& options : combinations()) {
+    if (workers % options.group_size == 0) all.push_back(options);
+  }
   return all;
+}
+
+bool suits_a_mixer(const Options& options) {
+  return options.algorithm != "ef-allreduce" && options.algorithm != "dgc" &&
+         options.local_optimizer == "sgd" && !options.quasi_global && options.clip_norm == 0 &&
+         options.staleness == 0;
 }
 
 bool repeats(const Options& options) {

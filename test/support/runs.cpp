@@ -56,8 +56,15 @@ StepResult Bowl::step(Optimizer& optimizer) {
   for (std::size_t i = 0; i < at.size(); ++i) {
     gradient_[i] = problem_.a[worker_][i] * (at[i] - problem_.b[worker_][i]);
   }
-  copy_bytes(device_gradient_.data(), gradient_.data(), device_gradient_.size(),
-             device_z_.device());
+  return step_along(optimizer, gradient_);
+}
+
+void Bowl::set_z(const Floats& z) {
+  copy_bytes(device_z_.data(), z.data(), device_z_.size(), device_z_.device());
+}
+
+StepResult Bowl::step_along(Optimizer& optimizer, const Floats& gradient) {
+  copy_bytes(device_gradient_.data(), gradient.data(), device_gradient_.size(), device_z_.device());
   return optimizer.step();
 }
 

@@ -46,6 +46,10 @@ class Bowl {
   /// Takes the gradient, then a step.
   StepResult step(Optimizer& optimizer);
   [[nodiscard]] const Floats& z();
+  /// Edits the tensors, as a trainer may.
+  void set_z(const Floats& z);
+  /// Takes a step along this gradient instead of the problem's.
+  StepResult step_along(Optimizer& optimizer, const Floats& gradient);
 
  private:
   const Problem& problem_;
@@ -75,6 +79,8 @@ std::vector<Options> main_methods();
 /// that so many workers can run.
 std::vector<Options> every_method(int workers);
 bool is_accepted(const Options& options, int workers, bool for_mixer = false);
+/// Whether a Mixer must take these options, which come from `every_method`.
+bool suits_a_mixer(const Options& options);
 /// Whether a run is the same under any timing.
 bool repeats(const Options& options);
 /// Whether gossip alone leaves the average model as it is.

@@ -83,7 +83,8 @@ Floats qsgd(const Floats& v, double bits, std::size_t block, bool unbiased, cons
 void adam_step(Floats& z, const Floats& g, Floats& m, Floats& v, const simd::AdamRates& rates) {
   for (std::size_t i = 0; i < z.size(); ++i) {
     const float decay = rates.weight_decay * z[i];
-    const float gradient = rates.decays.decoupled ? g[i] : g[i] + decay;
+    const float weighted = rates.gradient_weight * g[i];
+    const float gradient = rates.decays.decoupled ? weighted : weighted + decay;
     m[i] += rates.decays.first * (gradient - m[i]);
     v[i] += rates.decays.second * (gradient * gradient - v[i]);
     const float d = m[i] * rates.correction.first /
@@ -94,7 +95,7 @@ void adam_step(Floats& z, const Floats& g, Floats& m, Floats& v, const simd::Ada
 
 void sgd_step(Floats& z, const Floats& g, Floats& m, const simd::SgdRates& rates) {
   for (std::size_t i = 0; i < z.size(); ++i) {
-    float d = g[i] + rates.weight_decay * z[i];
+    float d = rates.gradient_weight * g[i] + rates.weight_decay * z[i];
     if (!m.empty()) {
       m[i] = rates.momentum * m[i] + d;
       if (std::abs(m[i]) < FLT_MIN) m[i] = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gossip/error.hpp>
 #include <gossip/parameter.hpp>
 
 #include <filesystem>
@@ -10,7 +11,13 @@
 namespace gossip {
 
 /// The format that is written. All earlier ones are read.
-constexpr int checkpoint_format = 1;
+constexpr int checkpoint_format = 2;
+
+/// Thrown on all workers by a `save` that would have stored a NaN or an infinity.
+class NonFiniteError : public Error {
+ public:
+  explicit NonFiniteError(const std::string& message) : Error(message, Scope::all_workers) {}
+};
 
 /// What a trainer adds to a checkpoint. The strings may hold any bytes.
 struct Extras {

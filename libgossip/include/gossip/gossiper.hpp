@@ -21,6 +21,14 @@ struct StepResult {
   double seconds_waited = 0;
   /// Those that some worker has raised, and that this one hears of now.
   std::uint32_t flags = 0;
+  /// The number of steps taken so far, including this one.
+  std::int64_t step = 0;
+  /// True if this worker's gradient, or a Mixer's tensors, held a NaN or an infinity. The host does
+  /// not wait for a GPU, so there a later step may report it, unless `skip_non_finite` is set.
+  bool non_finite = false;
+  /// Sentences for the trainer's log, each with its rank and step. A lasting problem is reported
+  /// once.
+  std::vector<std::string> warnings{};
 };
 
 /// While it exists, the tensors hold the average model; then they get their own values back.
@@ -41,7 +49,8 @@ class [[nodiscard]] AveragedScope {
 };
 
 /// What everything that gossips a worker's tensors has in common. Between calls the tensors hold
-/// that worker's de-biased parameters; nothing touches them, and the trainer may edit them.
+/// that worker's de-biased parameters; nothing touches them, and the trainer may edit them. An edit
+/// counts in full under `sgp`, `dpsgd`, `choco` and `allreduce`; otherwise call `reset_state`.
 /// On a GPU that holds in the order of `Options::stream`. Destroying it does not wait, except that
 /// on a GPU, and under `adpsgd`, the transfers in flight are let end.
 class Gossiper {
@@ -71,20 +80,34 @@ class Gossiper {
   AveragedScope averaged();
   /// Collective. Gives every worker the average model to keep.
   void average_parameters();
-  /// Collective. Gives every worker the tensors of `root`.
+  /// Collective. Gives every worker the tensors of `root`, and then acts as `reset_state`.
   void broadcast_parameters(int root = 0);
+  /// Collective. Call it after loading weights. It drops the rounds in flight, and reinitialises
+  /// the history of the algorithm and of SlowMo from the tensors. The tensors and the local
+  /// optimizer's momentum stay as they are, except that ranks which must share one model (under
+  /// `allreduce`, `ef-allreduce` and `dgc`, or in a group) get the tensors of the lowest one.
+  void reset_state();
   /// Collective. The mean over workers of the squared distance to the average model.
   double consensus_distance();
 
   /// Collective. Adds a checkpoint to a folder that all workers share, and returns its path. Only
-  /// once it is complete are all but the newest `keep` removed. No later bit changes.
+  /// once it is complete are all but the newest `keep` removed. No later bit changes. If the model
+  /// or its state is not finite, all throw a NonFiniteError and the folder stays as it is.
   std::filesystem::path save(const std::filesystem::path& folder, const Extras& extras = {},
                              int keep = 2);
-  /// Collective. Goes on from the newest whole checkpoint in the folder, if it has any, and fills
-  /// the buffers that were saved with it. If none is whole, or the model differs, or the format is
-  /// newer, it throws an InputError and changes nothing.
+  /// Collective. Resumes from the newest intact checkpoint in the folder, if it has any, and fills
+  /// the buffers that were saved with it. It throws an InputError if none is intact, a file cannot
+  /// be read, the model differs or the format is newer. A load that throws changes nothing.
   std::optional<Restored> load(const std::filesystem::path& folder,
                                const std::vector<Parameter>& buffers = {});
+
+  /// Continues the count of steps of a Gossiper that this one replaces. All workers must give the
+  /// same number, since local steps and SlowMo go by it.
+  void set_step(std::int64_t steps_taken);
+
+  /// Makes the destructor skip all waiting, as it does while a C++ exception unwinds. Call it when
+  /// this worker has failed, and the others may never answer.
+  void abandon();
 
   /// Moves transfers on. Needed only where they do not progress in the background.
   void progress();

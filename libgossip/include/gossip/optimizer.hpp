@@ -11,8 +11,8 @@ namespace gossip {
 /// SGD or Adam on one worker's tensors, fused with gossip between the workers.
 class Optimizer : public Gossiper {
  public:
-  /// Collective. If the workers disagree on options or tensor sizes, or any cannot use them, all
-  /// throw the same InputError.
+  /// Collective. If the workers disagree on options or on the tensors' order, sizes or shapes, or
+  /// any cannot use them, all throw the same InputError.
   Optimizer(const Communicator& world, const std::vector<Parameter>& parameters,
             const Options& options = {});
 
@@ -27,12 +27,25 @@ class Optimizer : public Gossiper {
   void broadcast_state(int root = 0);
 
   [[nodiscard]] double lr() const;
+  /// Workers that share one model, as under `allreduce`, must be given the same learning rate. If
+  /// they are not, all take the largest, and the step warns.
   void set_lr(double lr);
+
+  /// Multiplies this worker's gradients, after clipping, from the next step on; a checkpoint does
+  /// not keep it. With unequal batches, give the batch's size over the workers' mean batch size,
+  /// so that every sample weighs the same.
+  void set_batch_weight(double weight);
 
   /// Rebinds the gradient of the parameter at `index`; an empty view clears it.
   void set_gradient(std::size_t index, ConstView gradient);
-  /// Changes them from the next step on; a checkpoint does not keep them. The momentum cannot
-  /// change if that of the options is 0, or quasi-global.
+
+  [[nodiscard]] Rates rates(std::size_t index) const;
+  /// Each of these changes one setting of one tensor from the next step on; a checkpoint does not
+  /// keep them. The momentum cannot change if that of the options is 0, or quasi-global.
+  void set_lr_factor(std::size_t index, double lr_factor);
+  void set_weight_decay(std::size_t index, double weight_decay);
+  void set_momentum(std::size_t index, double momentum);
+  /// Replaces all three, so a field that is left out becomes the default of `Rates`.
   void set_rates(std::size_t index, const Rates& rates);
 
   /// The momentum of `sgd`, one tensor after the other, to read or edit between steps. It is empty

@@ -89,6 +89,10 @@ struct Options {
   Stream stream = nullptr;
   /// Give device memory straight to an MPI that says it is CUDA-aware.
   bool cuda_aware_mpi = true;
+
+  /// A worker whose gradient holds a NaN or an infinity takes no local step, but still mixes. This
+  /// reads the gradient once more, and on a GPU the host waits for that.
+  bool skip_non_finite = false;
 };
 
 /// What options come to for a number of workers.

@@ -21,6 +21,9 @@ struct Parameter {
   /// None takes the one in the options.
   std::optional<double> weight_decay{};
   double lr_factor = 1;
+  /// In elements, for memory that is dense but in another order than the shape, such as
+  /// channels-last. Empty means row-major.
+  std::vector<std::int64_t> strides{};
 };
 
 /// How one tensor takes its local step.

@@ -79,6 +79,10 @@ class CudaBackend final : public Backend {
   }
 
   Buffer allocate(std::size_t bytes) override { return cuda::allocate(device_, bytes, stream_); }
+  Buffer allocate_shared(std::size_t bytes) override {
+    select(device_);
+    return allocate_pinned(bytes);
+  }
   void upload(const Buffer& to, std::span<const std::byte> from) override {
     constexpr std::size_t largest_table = std::size_t{1} << 20;
     select(device_);
@@ -146,6 +150,7 @@ class CudaBackend final : public Backend {
   void queue(const stages::Assign& stage) { fused_.add(stage); }
   void queue(const stages::Sgd& stage) { fused_.add(stage); }
   void queue(const stages::Adam& stage) { fused_.add(stage); }
+  void queue(const stages::CheckRange& stage) { fused_.add(stage); }
 
   void queue(const stages::Encode& stage) {
     Message& message = *stage.message;

@@ -41,7 +41,7 @@ __device__ void run(const stages::Sgd& stage, const Tile& tile) {
     Quad moved = target == z ? value : place.load(target);
     Quad velocity = m != nullptr ? place.load(m) : Quad{};
     for (std::uint32_t k = 0; k < quad_size; ++k) {
-      float direction = gradient.at[k] + rates.weight_decay * value.at[k];
+      float direction = stage.gradient_weight * gradient.at[k] + rates.weight_decay * value.at[k];
       if (m != nullptr) {
         velocity.at[k] = flushed(rates.momentum * velocity.at[k] + direction);
         direction = stage.nesterov ? direction + rates.momentum * velocity.at[k] : velocity.at[k];
@@ -72,7 +72,8 @@ __device__ void run(const stages::Adam& stage, const Tile& tile) {
     Quad second = place.load(v);
     for (std::uint32_t k = 0; k < quad_size; ++k) {
       const float decay = rates.weight_decay * value.at[k];
-      const float sample = decays.decoupled ? gradient.at[k] : gradient.at[k] + decay;
+      const float weighted = stage.gradient_weight * gradient.at[k];
+      const float sample = decays.decoupled ? weighted : weighted + decay;
       first.at[k] = flushed(first.at[k] + decays.first * (sample - first.at[k]));
       second.at[k] = flushed(second.at[k] + decays.second * (sample * sample - second.at[k]));
       const float direction = first.at[k] * correction.first /
@@ -83,6 +84,18 @@ __device__ void run(const stages::Adam& stage, const Tile& tile) {
     place.store(m, first);
     place.store(v, second);
   });
+}
+
+__device__ void run(const stages::CheckRange& stage, const Tile& tile) {
+  const TensorSum values(stage.sum, tile);
+  bool exceeded = false;
+  for_each_quad(tile, [&](const QuadPlace& place) {
+    const Quad quad = values.at(place);
+    for (const float value : quad.at) exceeded = exceeded || stage.is_exceeded_by(fabsf(value));
+  });
+  // Threads that race here all write the same value.
+  volatile std::int64_t* const found_in = stage.found_in;
+  if (exceeded && *found_in < 0) *found_in = stage.step;
 }
 
 // A thread has the same quads in every stage, so no barrier is needed between them, and a later
@@ -102,6 +115,9 @@ __global__ void run_stages(const Tile* tiles,
       case FusedStages::Step::Kind::adam:
         run(step.adam, tile);
         break;
+      case FusedStages::Step::Kind::check:
+        run(step.check, tile);
+        break;
     }
   }
 }
@@ -115,12 +131,12 @@ void FusedStages::add(const Step& step) {
 
 bool FusedStages::touches(Vector vector) const {
   for (const Step& step : std::span(program_.steps, program_.count)) {
-    const auto& [kind, assign, sgd, adam] = step;
+    const auto& [kind, assign, sgd, adam, check] = step;
     for (const Vector& used : {assign.target, assign.where, sgd.target, sgd.z, sgd.g, sgd.m,
                                adam.target, adam.z, adam.g, adam.m, adam.v}) {
       if (used == vector) return true;
     }
-    for (const Sum::Term& term : assign.sum.terms) {
+    for (const Sum::Term& term : (kind == Step::Kind::check ? check.sum : assign.sum).terms) {
       if (term.vector == vector) return true;
     }
   }

@@ -9,12 +9,13 @@ namespace gossip::cuda {
 class FusedStages {
  public:
   struct Step {
-    enum class Kind { assign, sgd, adam };
+    enum class Kind { assign, sgd, adam, check };
 
     Kind kind = Kind::assign;
     stages::Assign assign{};
     stages::Sgd sgd{};
     stages::Adam adam{};
+    stages::CheckRange check{};
   };
 
   /// Passed to the kernel by value, so it must stay under 4 KiB.
@@ -32,6 +33,9 @@ class FusedStages {
   void add(const stages::Assign& stage) { add(Step{.kind = Step::Kind::assign, .assign = stage}); }
   void add(const stages::Sgd& stage) { add(Step{.kind = Step::Kind::sgd, .sgd = stage}); }
   void add(const stages::Adam& stage) { add(Step{.kind = Step::Kind::adam, .adam = stage}); }
+  void add(const stages::CheckRange& stage) {
+    add(Step{.kind = Step::Kind::check, .check = stage});
+  }
   /// Whether a collected stage reads or writes the vector. If none does, other work on it may be
   /// queued first.
   [[nodiscard]] bool touches(Vector vector) const;

@@ -1,0 +1,123 @@
+// Format 1 names a round in flight "round.T/" and an arrival "from.PEER/", and stores no weights.
+#include "libgossip/checkpoints/format_1.hpp"
+
+#include "libgossip/algorithms/state.hpp"
+#include "libgossip/schedule_cache.hpp"
+
+#include <gossip/error.hpp>
+#include <gossip/text.hpp>
+
+#include <fmt/format.h>
+
+#include <set>
+
+namespace gossip {
+namespace {
+
+using Peers = std::set<int>;
+
+/// Finds the weights of a round that started before `set_peers`. The earlier number of peers was
+/// not stored, so each is tried until the round has the stored senders.
+Neighbourhood find_earlier_round(const Plan& plan, std::int64_t round, const Peers& senders) {
+  const int group_size = plan.options.group_size;
+  Options options = plan.options;
+  for (int peers = 0; peers < plan.workers; ++peers) {
+    options.peers = peers > 0 ? std::optional(peers) : std::nullopt;
+    try {
+      ScheduleCache schedules;
+      Neighbourhood near = make_plan(options, plan.role, 0, plan.workers * group_size, schedules)
+                               .schedule->neighbourhood(plan.worker, round);
+      if (std::ranges::equal(near.in, senders, {}, &Share::peer)) return near;
+    } catch (const InputError&) {
+      continue;  // The topology does not take that many peers.
+    }
+  }
+  throw InputError(fmt::format(
+      "the checkpoint has a round in flight that topology '{}' cannot have started; give another "
+      "seed to resume from its average model",
+      plan.options.topology.text()));
+}
+
+class Format1Reader final : public RankReader {
+ public:
+  Format1Reader(const std::filesystem::path& path, const Plan& plan)
+      : RankReader(path, plan.options.stream) {
+    const StateList list = state_of(plan);
+    for (const std::string& name : list.pooled_scalars) {
+      derived_[State::key(name)] = list.scalars.at(name);
+    }
+    // A change of peers restarts the count of rounds, so those at or past it are the oldest.
+    const std::map<std::int64_t, Peers> rounds = stored_rounds();
+    const auto earlier = rounds.lower_bound(static_cast<std::int64_t>(stored("state/round")));
+    for (auto each = earlier; each != rounds.end(); ++each) {
+      add_round(plan, each->first, find_earlier_round(plan, each->first, each->second));
+    }
+    for (auto each = rounds.begin(); each != earlier; ++each) {
+      add_round(plan, each->first, plan.schedule->neighbourhood(plan.worker, each->first));
+    }
+  }
+
+  void numbers(const std::string& name, std::span<double> values) override {
+    if (!derived_.contains(name)) return RankReader::numbers(stored_name(name), values);
+    values[0] = derived_.at(name);
+  }
+  void bytes(const std::string& name, const Buffer& bytes) override {
+    RankReader::bytes(stored_name(name), bytes);
+  }
+
+ private:
+  [[nodiscard]] double stored(const std::string& name) const {
+    double value = 0;
+    file().read(name, &value, sizeof value);
+    return value;
+  }
+
+  [[nodiscard]] std::string stored_name(const std::string& name) const {
+    const std::size_t leaf = name.rfind('/') + 1;
+    const auto found = stored_prefixes_.find(name.substr(0, leaf));
+    return found == stored_prefixes_.end() ? name : found->second + name.substr(leaf);
+  }
+
+  [[nodiscard]] std::map<std::int64_t, Peers> stored_rounds() const {
+    const auto number_in = [](const std::string& part) {
+      return parse_integer(part.substr(part.find('.') + 1)).value();
+    };
+    std::map<std::int64_t, Peers> rounds;
+    for (const auto& entry : file().entries()) {
+      if (!entry.first.starts_with("round.")) continue;
+      const std::vector<std::string> parts = split(entry.first, '/');
+      Peers& senders = rounds[number_in(parts[0])];
+      if (parts.at(1) != "sent") senders.insert(static_cast<int>(number_in(parts[1])));
+    }
+    return rounds;
+  }
+
+  void add_round(const Plan& plan, std::int64_t round, const Neighbourhood& near) {
+    const std::string prefix = fmt::format("in_flight.{}/", rounds_added_++);
+    derived_[prefix + "round"] = static_cast<double>(round);
+    derived_[prefix + "keep"] = near.keep;
+    derived_[prefix + "peers"] = static_cast<double>(near.in.size());
+    // An Optimizer had subtracted its shares already, which `migrate_from_format_1` undoes.
+    derived_[prefix + "weight_owed"] =
+        plan.role == Role::mixer ? (1 - near.keep) * stored("state/y") : 0;
+    stored_prefixes_[prefix + "sent/"] = fmt::format("round.{}/sent/", round);
+    for (std::size_t i = 0; i < near.in.size(); ++i) {
+      const std::string arrival = fmt::format("{}from.{}/", prefix, i);
+      derived_[arrival + "peer"] = near.in[i].peer;
+      derived_[arrival + "weight"] = near.in[i].weight;
+      stored_prefixes_[arrival] = fmt::format("round.{}/from.{}/", round, near.in[i].peer);
+    }
+  }
+
+  std::map<std::string, double> derived_;  // what format 1 does not store
+  std::map<std::string, std::string> stored_prefixes_;
+  int rounds_added_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<RankReader> read_format_1(const std::filesystem::path& path, const Plan& plan) {
+  return std::make_unique<Format1Reader>(path, plan);
+}
+
+}  // namespace gossip
