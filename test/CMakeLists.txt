@@ -2,7 +2,7 @@ find_package(doctest 2.4 REQUIRED)
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 
 add_library(test_support OBJECT support/allocations.cpp support/dense_model.cpp support/dense_rules.cpp
-  support/methods.cpp support/runs.cpp
+  support/methods.cpp support/plain_trainer.cpp support/runs.cpp
   support/scalar_twins.cpp support/suite.cpp)
 gossip_configure(test_support)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR})
@@ -61,7 +61,7 @@ gossip_suite(library LABELS memory threads SOURCES
   libgossip/bad_input_test.cpp libgossip/dense_test.cpp libgossip/invariants_test.cpp
   libgossip/asynchronous_test.cpp libgossip/baselines_test.cpp
   libgossip/checkpoint_test.cpp libgossip/mixer_test.cpp libgossip/optimizer_test.cpp
-  libgossip/edits_test.cpp
+  libgossip/edits_test.cpp libgossip/life_cycle_test.cpp
   libgossip/pass_test.cpp libgossip/simulator_test.cpp)
 target_link_libraries(test_library PRIVATE tests_of_devices tests_of_transports)
 gossip_suite(stepsize LABELS measures SOURCES libgossip/stepsize_test.cpp)
