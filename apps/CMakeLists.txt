@@ -28,7 +28,8 @@ add_library(gossip_app_host OBJECT
   system/folder_lock.cpp system/host_file.cpp system/process.cpp system/slurm.cpp system/starter.cpp
   system/stop_signals.cpp
   training/checkpoint_schedule.cpp training/cluster_model.cpp training/config_file.cpp
-  training/course.cpp training/evaluation.cpp training/keeper.cpp training/learner.cpp
+  training/course.cpp training/divergence.cpp
+  training/evaluation.cpp training/keeper.cpp training/learner.cpp
   training/lr_schedule.cpp training/material.cpp training/outcome.cpp training/sgp_log.cpp
   training/parameter_trace.cpp training/partition.cpp training/progress.cpp
   training/recorder.cpp training/run_folder.cpp training/sampler.cpp training/setting.cpp

@@ -16,7 +16,7 @@ namespace gossip::app {
 namespace {
 
 struct Program {
-  Translation (*translate)(OldFlags&) = nullptr;
+  Translation (*translate)(OldFlags&);
   Syntax syntax;
 };
 

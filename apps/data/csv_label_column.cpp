@@ -14,14 +14,14 @@ namespace {
 struct Profile {
   std::size_t numbers = 0;
   std::size_t words = 0;
-  std::size_t fractions = 0;
-  /// Its whole numbers, kept only for the two end columns.
+  bool has_fractions = false;
+  /// Kept only for the two end columns.
   std::set<double> values;
   std::string first_word;
   std::size_t first_word_line = 0;
 
   [[nodiscard]] bool is_text() const { return words > numbers; }
-  [[nodiscard]] bool could_be_classes() const { return values.size() > 1 && fractions == 0; }
+  [[nodiscard]] bool could_be_classes() const { return values.size() > 1 && !has_fractions; }
 };
 
 class LabelFinder {
@@ -62,11 +62,9 @@ class LabelFinder {
     if (kind == CellKind::missing) return;
     if (kind == CellKind::number) {
       ++profile.numbers;
-      if (!value || *value != std::floor(*value)) {
-        ++profile.fractions;
-      } else if (column == first_ || column == last_) {
+      profile.has_fractions |= !value || *value != std::floor(*value);
+      if (!profile.has_fractions && (column == first_ || column == last_))
         profile.values.insert(*value);
-      }
     } else if (profile.words++ == 0) {
       profile.first_word = cell;
       profile.first_word_line = record.line;
@@ -113,7 +111,7 @@ class LabelFinder {
     };
     if (header.empty() || suggests_labels(guess)) return;
     for (std::size_t column = first_; column <= last_; ++column) {
-      if (suggests_labels(column) && columns_[column].fractions == 0) refuse_rivals(column, guess);
+      if (suggests_labels(column) && !columns_[column].has_fractions) refuse_rivals(column, guess);
     }
     const Profile& first = columns_[first_];
     if (columns_[guess].is_text() && first.could_be_classes() && first.values.size() == 2 &&
@@ -129,11 +127,7 @@ class LabelFinder {
     constexpr std::size_t few_classes = 20;
     const Profile& first = columns_[first_];
     const Profile& last = columns_[last_];
-    // One fraction among a few whole numbers is more likely a damaged label than a feature.
-    const bool is_damaged =
-        last.fractions == 1 && last.values.size() > 1 && 2 * last.values.size() < last.numbers;
-    const bool is_first =
-        first.could_be_classes() && !last.could_be_classes() && !is_empty(last_) && !is_damaged;
+    const bool is_first = first.could_be_classes() && !last.could_be_classes() && !is_empty(last_);
     if (first.could_be_classes() && last.could_be_classes() &&
         last.values.size() > std::max(few_classes, first.values.size()))
       refuse_rivals(first_, last_);

@@ -135,31 +135,11 @@ class LayoutFinder {
            });
   }
 
-  /// Whether the record starts or ends with a number that other records have there, as a label.
-  [[nodiscard]] bool has_known_number(const CsvRecord& record) const {
-    const auto recurs = [&](const auto& cell_of) {
-      return kind_of(cell_of(record)) == CellKind::number &&
-             std::ranges::count(records_, cell_of(record), cell_of) > 2;
-    };
-    return recurs([](const CsvRecord& any) { return any.cells.front(); }) ||
-           recurs([](const CsvRecord& any) { return any.cells.back(); });
-  }
-
-  /// Such as "Rows,150", or scikit-learn's "178,13,class_0,class_1,class_2".
+  /// Such as "Rows,150".
   [[nodiscard]] bool is_title(const CsvRecord& record) const {
     const bool is_ragged = layout_.separator == ' ' && record.cells.size() > layout_.width;
-    const bool is_words = kind_of(record.cells[0]) == CellKind::word ||
-                          count(record, CellKind::word) > count(record, CellKind::number);
-    return (record.cells.size() < layout_.width || is_ragged) && is_words &&
-           !has_known_word(record);
-  }
-
-  /// Words with spaces between them, which happen to hold the separator.
-  [[nodiscard]] bool is_sentence(const CsvRecord& record) const {
-    if (layout_.separator == ' ') return record.cells.size() > layout_.width;
-    return record.written < layout_.width &&
-           std::ranges::any_of(
-               record.cells, [](const auto& cell) { return cell.find(' ') != std::string::npos; });
+    return (record.cells.size() < layout_.width || is_ragged) &&
+           kind_of(record.cells[0]) == CellKind::word && !has_known_word(record);
   }
 
   [[nodiscard]] bool is_header(const CsvRecord& record) const {
@@ -167,11 +147,10 @@ class LayoutFinder {
     if (cells.size() < 2 || cells.size() + 1 < layout_.width || has_known_word(record))
       return false;
     if (std::ranges::any_of(cells, names_labels)) return true;
-    if (is_sentence(record)) return false;
+    if (layout_.separator == ' ' && cells.size() > layout_.width) return false;  // a sentence
     if (&record == records_.data() && count_default_names(cells) >= (cells[0].empty() ? 2 : 4))
       return true;
-    return count(record, CellKind::word) > count(record, CellKind::number) &&
-           !has_known_number(record);
+    return count(record, CellKind::word) > count(record, CellKind::number);
   }
 
   /// Tells the row of names from rows of units or of group names beside it.
@@ -185,8 +164,7 @@ class LayoutFinder {
 
   void adopt_header(const CsvRecord& record, std::span<const CsvRecord> samples) {
     Cells& header = layout_.header = record.cells;
-    if (header[0].starts_with('#') || header[0].starts_with("% "))
-      header[0] = std::string(trim(header[0].substr(1)));
+    if (header[0].starts_with('#')) header[0].erase(0, 1);
     // R's write.table numbers the rows from 1, and writes no name above those numbers.
     const bool is_from_r = record.written + 1 == layout_.width && samples.size() > 1 &&
                            samples[0].cells[0] == "1" && samples[1].cells[0] == "2";

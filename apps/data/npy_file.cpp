@@ -12,8 +12,8 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <filesystem>
-#include <span>
 
 namespace gossip::app {
 namespace {
@@ -49,9 +49,9 @@ std::string header_text(std::ifstream& file) {
 }
 
 template <class Stored>
-Stored decode(std::span<const char> bytes, bool big_endian) {
+Stored decode(const char* bytes, bool big_endian) {
   std::array<char, sizeof(Stored)> stored{};
-  std::copy_n(bytes.begin(), stored.size(), stored.begin());
+  std::memcpy(stored.data(), bytes, stored.size());
   if (big_endian) std::ranges::reverse(stored);
   return std::bit_cast<Stored>(stored);
 }
@@ -66,7 +66,7 @@ Numbers read_values(std::ifstream& file, std::size_t count, bool big_endian) {
                    std::ssize(piece) * static_cast<std::streamsize>(sizeof(Stored))))
       throw InputError("it is truncated");
     for (std::size_t i = 0; i < piece.size(); ++i) {
-      const auto value = decode<Stored>(piece[i], big_endian);
+      const auto value = decode<Stored>(piece[i].data(), big_endian);
       if (!(std::abs(static_cast<double>(value)) <= std::numeric_limits<float>::max())) {
         throw InputError(fmt::format("value {} is not a finite number", done + i));
       }
@@ -80,7 +80,7 @@ template <class Stored>
 std::string spell_number(std::string_view item, bool big_endian) {
   // The shortest digits of a large float32 are not those of the whole number that it holds.
   using Exact = std::conditional_t<std::is_integral_v<Stored>, decltype(+Stored()), double>;
-  return fmt::to_string(Exact{decode<Stored>(item, big_endian)});
+  return fmt::to_string(Exact{decode<Stored>(item.data(), big_endian)});
 }
 
 std::string spell_bytes(std::string_view item, bool /*big_endian*/) {
@@ -90,7 +90,7 @@ std::string spell_bytes(std::string_view item, bool /*big_endian*/) {
 std::string spell_utf32(std::string_view item, bool big_endian) {
   std::string text;
   for (std::size_t at = 0; at < item.size(); at += sizeof(char32_t))
-    text += to_utf8(decode<char32_t>(item.substr(at), big_endian));
+    text += to_utf8(decode<char32_t>(&item[at], big_endian));
   return spell_bytes(text, big_endian);
 }
 

@@ -22,6 +22,10 @@ class Course {
 
   /// This rank's samples and their epoch: of the next step, or with `later` of the one after it.
   std::int64_t batch(std::vector<std::size_t>& indices, bool later = false) const;
+  /// The samples of the next step, over all ranks.
+  [[nodiscard]] std::size_t global_batch_size() const {
+    return std::min(sampler_.samples_per_step(), sampler_.samples() - consumed_);
+  }
   void advance();
 
   [[nodiscard]] Json save() const;

@@ -33,13 +33,15 @@ class Keeper {
   void hold_best(std::string safetensors) { best_ = std::move(safetensors); }
   void write_best();
 
+  /// Prints the warning once, and keeps it for the summary. All workers must give the same.
+  void warn(const std::string& warning);
+
   [[nodiscard]] Ledger& ledger() { return ledger_; }
   [[nodiscard]] ParameterTrace& trace() { return *trace_; }
   [[nodiscard]] std::optional<SgpLog>& sgp_log() { return sgp_log_; }
 
  private:
   void restore(const Restored& restored, const Json& saved);
-  void warn(const std::string& warning);
 
   Communicator& world_;
   const Settings& settings_;

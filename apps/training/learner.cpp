@@ -3,14 +3,8 @@
 #include "models/initial_weights.hpp"
 #include "training/parameter_trace.hpp"
 
-#include <fmt/format.h>
-
-#include <cmath>
-
 namespace gossip::app {
 namespace {
-
-constexpr double max_loss = 1e3;
 
 // Apart from the seed's other uses.
 constexpr std::uint64_t augmentation_stream = 0x4155'474D;
@@ -96,13 +90,23 @@ Learner::Step Learner::step() {
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     optimizer_.set_gradient(i, work.score.samples > 0 ? parameters[i].gradient : ConstView());
   }
+  optimizer_.set_batch_weight(batch_weight());
   const StepResult result = cluster_.optimize(world_, [&] { return optimizer_.step(); });
   work.optimizer_seconds = stopwatch.lap() - result.seconds_waited;
   work.waiting_seconds = result.seconds_waited;
   work.bits_sent = result.bits_sent;
   course_.advance();
-  watch(work.score);
-  return {work, result.flags};
+  if (result.non_finite && settings_.skip_non_finite) work.score = {};
+  return {work, result};
+}
+
+double Learner::batch_weight() const {
+  double own = 0;
+  for (const Batch& batch : batches_) own += static_cast<double>(batch.samples.size());
+  const auto all = static_cast<double>(course_.global_batch_size());
+  // A worker that steps along its own gradient must not make up for those that have no sample.
+  const double least = averages_gradients_ ? 1 : world_.size() / group_size_;
+  return own * world_.size() / std::max(all, least);
 }
 
 void Learner::cut_batches(std::vector<Batch>& pieces, bool later) {
@@ -137,28 +141,6 @@ void Learner::take_gradient(Work& work, Stopwatch& stopwatch) {
     work.score += model_->score();
     work.backward_seconds += stopwatch.lap();
   }
-}
-
-bool Learner::watch(const Score& score) {
-  if (score.samples == 0 || score.loss() <= max_loss) return false;
-  if (at().step < first_bad_step_) {
-    first_bad_step_ = at().step;
-    first_bad_loss_ = score.loss();
-    optimizer_.raise(flags::diverged);
-  }
-  return true;
-}
-
-std::string Learner::explain_divergence() {
-  const std::int64_t step = world_.all_reduce(first_bad_step_, Reduction::min);
-  const int worker =
-      world_.all_reduce(first_bad_step_ == step ? world_.rank() : world_.size(), Reduction::min);
-  world_.broadcast(std::span(&first_bad_loss_, 1), worker);
-  return fmt::format(
-      "training diverged: the loss was {:.4g} on worker {} in step {}, and the limit is {}; lower "
-      "--lr{}",
-      std::abs(first_bad_loss_), worker, step, max_loss,
-      optimizer_.choices().consensus_stepsize ? " or --consensus-stepsize" : "");
 }
 
 }  // namespace gossip::app

@@ -3,6 +3,7 @@
 #include "models/model.hpp"
 #include "training/cluster_model.hpp"
 #include "training/course.hpp"
+#include "training/divergence.hpp"
 #include "training/recorder.hpp"
 
 #include <gossip/optimizer.hpp>
@@ -39,17 +40,13 @@ class Learner {
 
   struct Step {
     Work work;
-    std::uint32_t flags = 0;
+    StepResult result;
   };
   Step step();
 
-  /// Raises the flag if that score shows divergence, and returns whether it does.
-  bool watch(const Score& score);
-  /// Collective.
-  std::string explain_divergence();
-
   [[nodiscard]] Model& model() const { return *model_; }
   [[nodiscard]] Optimizer& optimizer() { return optimizer_; }
+  [[nodiscard]] DivergenceDetector& divergence() { return divergence_; }
   [[nodiscard]] Course& course() { return course_; }
   [[nodiscard]] const Position& at() const { return course_.at(); }
   [[nodiscard]] bool has_virtual_clock() const { return cluster_.is_virtual(world_); }
@@ -61,6 +58,8 @@ class Learner {
   /// The next step's samples, or those of the one after it, in the pieces that the model takes.
   void cut_batches(std::vector<Batch>& pieces, bool later);
   void take_gradient(Work& work, Stopwatch& stopwatch);
+  /// Returns the weight on the next step's gradient that makes all its samples count equally.
+  [[nodiscard]] double batch_weight() const;
 
   Communicator& world_;
   const Settings& settings_;
@@ -74,8 +73,10 @@ class Learner {
   std::vector<Batch> batches_;
   std::vector<Batch> upcoming_;  // which the model has been told of
   std::int64_t upcoming_step_ = -1;
-  std::int64_t first_bad_step_ = std::numeric_limits<std::int64_t>::max();
-  double first_bad_loss_ = 0;
+  const int group_size_ = optimizer_.choices().group_size;
+  const bool averages_gradients_ =
+      optimizer_.choices().topology.empty() && settings_.local_steps == 1;
+  DivergenceDetector divergence_;
 };
 
 std::size_t count_parameters(const Model& model);

@@ -92,6 +92,7 @@ std::vector<Group> table() {
     {"nesterov", &S::nesterov, "", "Nesterov's momentum"},
     {"quasi-global", &S::quasi_global, "", "Momentum follows the mixed model; for dpsgd"},
     {"clip-norm", &S::clip_norm, "X", "The largest norm of a worker's gradient; 0 for any"},
+    {"skip-non-finite", &S::skip_non_finite, "", "Skip a gradient that holds a NaN or an infinity"},
     {"weight-decay", &S::weight_decay, "X", "L2 penalty, added to the gradient"},
     {"lr-schedule", &S::lr_schedule, "SPEC", "How the rate changes", {}, known_lr_schedules},
     {"warmup-epochs", &S::warmup_epochs, "X", "Epochs over which the rate rises"},

@@ -58,6 +58,7 @@ Options options_of(const Settings& settings, Stream stream) {
   options.local_optimizer = settings.local_optimizer;
   options.quasi_global = settings.quasi_global;
   options.clip_norm = settings.clip_norm;
+  options.skip_non_finite = settings.skip_non_finite;
   options.weight_decay = settings.weight_decay;
   options.seed = static_cast<std::uint64_t>(settings.seed);
   options.stream = stream;

@@ -55,6 +55,7 @@ struct Settings {
   bool quasi_global = false;
   double weight_decay = 0;
   double clip_norm = 0;
+  bool skip_non_finite = false;
   std::string lr_schedule = "cosine";
   double warmup_epochs = 0;
   std::optional<double> warmup_from;

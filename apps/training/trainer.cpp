@@ -37,9 +37,9 @@ class Trainer {
       const bool saves = (at_.step == saving_step && !checkpoints_.is_off()) || raised != 0;
       if (saves || evaluation_is_due()) raised = meet(raised, saves);
     }
-    const bool diverged = (raised & flags::diverged) != 0;
-    if (!diverged && !(course_.is_over() && checkpoints_.is_off())) keeper_.save();
-    finish(diverged ? "diverged" : course_.is_over() ? "done" : "stopped");
+    const bool saves = !(course_.is_over() && checkpoints_.is_off());
+    if (saves && (raised & flags::diverged) == 0) raised |= save();
+    finish((raised & flags::diverged) != 0 ? "diverged" : course_.is_over() ? "done" : "stopped");
   }
 
  private:
@@ -91,7 +91,7 @@ class Trainer {
     if (world_.rank() == 0 && checkpoints_.rings()) optimizer_.raise(flags::checkpoint_due);
     const double start = world_.now();
     const Position before = at_;
-    const auto [work, raised] = learner_.step();
+    const auto [work, result] = learner_.step();
     recorder_.add(work, at_);
     const double seconds = world_.now() - start;
     ledger_.seconds += seconds;
@@ -102,7 +102,41 @@ class Trainer {
     keeper_.trace().record(at_.step, learner_.model());
     if (!asynchronous()) keeper_.trace().flush();
     if (is_logged() && at_.step < meeting) record_steps();
-    return raised;
+    watch(work.score, result);
+    return result.flags;
+  }
+
+  /// Raises the flag if a step shows divergence, and keeps its warnings for the next meeting.
+  void watch(const Score& score, const StepResult& result) {
+    if (at_.step == 1) divergence_.set_first_loss(world_, score);
+    const bool is_spoilt = result.non_finite && !settings_.skip_non_finite;
+    if (divergence_.check(score, at_.step) || is_spoilt) optimizer_.raise(flags::diverged);
+    if (is_spoilt) {
+      divergence_.record_non_finite("the gradient", at_.step);
+    } else if (!result.warnings.empty() && unshared_warning_.empty()) {
+      unshared_warning_ = result.warnings.front();
+    }
+  }
+
+  /// Collective. Many workers may have the same problem, so only the lowest rank's is reported.
+  void share_warning() {
+    const int none = world_.size();
+    const int first =
+        world_.all_reduce(unshared_warning_.empty() ? none : world_.rank(), Reduction::min);
+    if (first == none) return;
+    world_.broadcast(unshared_warning_, first);
+    keeper_.warn(std::exchange(unshared_warning_, {}));
+  }
+
+  /// Returns the flag of divergence, or 0.
+  std::uint32_t save() {
+    try {
+      keeper_.save();
+      return 0;
+    } catch (const NonFiniteError&) {
+      divergence_.record_non_finite("the model or the optimizer's state", at_.step);
+      return flags::diverged;
+    }
   }
 
   std::uint32_t join() {
@@ -117,12 +151,13 @@ class Trainer {
   /// Returns all flags that have been raised.
   std::uint32_t meet(std::uint32_t raised, bool saves) {
     raised |= optimizer_.collect_flags();
+    share_warning();
     // After a signal there may be no time to evaluate, and the next job can.
     const bool stops = (raised & flags::signalled) != 0 && !course_.is_over();
     if (stops || (raised & flags::diverged) != 0) return raised;
     if (evaluation_is_due()) raised |= evaluate_now();
     if ((raised & flags::diverged) == 0 && (saves || (raised & flags::checkpoint_due) != 0)) {
-      keeper_.save();
+      raised |= save();
       checkpoints_.restart_clock();
     }
     return raised;
@@ -167,7 +202,8 @@ class Trainer {
     // Batch-norm statistics lag, so early on a sound model's test loss may be huge.
     const Score& score = evaluation_.test.average_model;
     const bool is_excused = !learner_.model().buffers().empty() && std::isfinite(score.loss());
-    return !is_excused && learner_.watch(score) ? flags::diverged : 0;
+    if (at_.step == 0) divergence_.set_first_loss(world_, score);
+    return !is_excused && divergence_.check(score, at_.step) ? flags::diverged : 0;
   }
 
   void finish(std::string_view status) {
@@ -175,7 +211,7 @@ class Trainer {
     if (status != "stopped") record_steps();
     keeper_.trace().flush();
     recorder_.flush();
-    const std::string error = diverged ? learner_.explain_divergence() : "";
+    const std::string error = diverged ? divergence_.explain(world_, optimizer_.choices()) : "";
     timeline_.write();
     const std::uint64_t all_bits = ledger_.earlier_bits + world_.all_reduce(world_.bits_sent());
     Json speeds;
@@ -233,6 +269,7 @@ class Trainer {
   CheckpointSchedule checkpoints_{settings_.checkpoint_every};
   Learner learner_{world_, settings_, material_};
   Optimizer& optimizer_ = learner_.optimizer();
+  DivergenceDetector& divergence_ = learner_.divergence();
   const Course& course_ = learner_.course();
   const Position& at_ = course_.at();
   std::vector<Choices> choices_ = prepare_schedule(optimizer_, peers_);
@@ -244,6 +281,7 @@ class Trainer {
   Timeline timeline_{world_, settings_.timeline};
   Evaluation evaluation_;
   std::string model_file_;
+  std::string unshared_warning_;
 };
 
 }  // namespace

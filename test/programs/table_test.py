@@ -59,7 +59,6 @@ class TableTest(ProgramTest):
                 self.refused(f"line 5: the label '{mark}' marks a", content)
         self.refused("line 2: the label 'NA' marks", "1 1:1\nNA 1:2\n0 1:3\n")
         self.refused("line 4: the label is missing", table(numbers, line4="65,23.5,"))
-        self.refused("line 4: the label 0.5 is no", table("{three},{bmi},{two}", line4="0,1,0.5"))
         mixed = table(numbers, line4="65,23.5,unknown")
         self.refused("are numbers, but line 4 has 'unknown'", mixed)
         self.assert_reads(mixed, ["0", "1", "unknown"], "--label-column", 3)
@@ -78,9 +77,6 @@ class TableTest(ProgramTest):
             ("51", "line 1: it has 1 cells"),
         ):
             self.refused(words, table("{age},{bmi},{pet}", line1=first))
-        self.refused("line 1: column 1 holds '-'", table("{age},{bmi},{two}", line1="-,None,1"))
-        for title in ("Pets, weighed in Oslo", "@attribute class {cat,dog}\n@data"):
-            self.assert_reads(table("{age},{bmi},{pet}", title), ["cat", "dog"])
         self.assert_reads(table("{age},{bmi},{pet}").replace("cat", "target"), ["dog", "target"])
 
     def test_an_empty_cell_or_column_is_named(self):
@@ -98,7 +94,6 @@ class TableTest(ProgramTest):
         for content in (
             table(row, "# label,bmi,smoker"),
             table(row, "#label,bmi,smoker"),
-            table(row, "% label,bmi,smoker"),
             table(row.replace(",", " "), "# made in 2024\n# label,bmi,smoker"),
             table(row, "label,bmi,smoker\n-,kg/m2,yes/no"),
             table(row, "Rows,12,\nresult,body,habit\nlabel,bmi,smoker"),

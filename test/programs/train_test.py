@@ -53,6 +53,56 @@ class TrainTest(ProgramTest):
             self.assertEqual(records[-1]["bits_sent"], run.summary["bits_sent"])
             self.assertEqual([record["epoch"] for record in run.records("evaluation")], [1, 2])
 
+    def test_every_sample_of_a_short_batch_weighs_the_same(self):
+        complete = ("--algorithm", "dpsgd", "--topology", "complete", "--no-overlap")
+        for samples, method in (
+            (65, ("--algorithm", "allreduce")),
+            (65, ("--algorithm", "allreduce", "--group-size", 2)),
+            (69, complete),
+        ):
+            flags = ("--data", self.write_data(blobs(samples)), "--lr-schedule", "constant")
+            alone = self.train(*flags, "--batch-size", 64)
+            four = self.train(*flags, *method, "--workers", 4, "--batch-size", 16)
+            self.assertAlmostEqual(four.summary["test_loss"], alone.summary["test_loss"], places=5)
+
+    def quadratic(self, targets, curvature=1):
+        problem = {
+            "tensor_sizes": [2],
+            "start": [0, 0],
+            "a": [[curvature] * 2] * len(targets),
+            "b": [[target] * 2 for target in targets],
+        }
+        path = self.write_file(json.dumps(problem))
+        return ("--model", "quadratic", "--data", path, "--workers", len(targets))
+
+    def test_the_limit_of_divergence_follows_the_first_loss_of_all_workers(self):
+        near = self.train(*self.quadratic([40, 41]), "--steps", 200)
+        self.assertAlmostEqual(near.summary["test_loss"], 0.25, places=3)
+        # Worker 0 starts at its optimum, and mixing takes its loss far above 1000.
+        apart = self.train(*self.quadratic([0, 400]), "--steps", 100)
+        self.call(GOSSIP, "train", "--out", apart.folder, "--resume", "--steps", 120)
+        self.assertEqual(apart.summary["steps"], 120)
+        wild = self.train(*self.quadratic([40, 41]), "--steps", 200, "--lr", 5, status=3)
+        self.assert_one_error(wild.output, "the limit is 1.681e+05")
+
+    def test_weights_that_overflow_are_not_saved(self):
+        flags = ("--steps", 9, "--lr", 3e38, "--checkpoint-every", 1)
+        run = self.train(*self.quadratic([4, 5]), *flags, status=3)
+        self.assert_one_error(run.output, "held a NaN or an infinity on worker 0 in step 1")
+        self.assertEqual(run.checkpoints(), [])
+
+    def test_a_gradient_that_overflows_ends_the_run_or_is_skipped(self):
+        flags = (*self.quadratic([0, 4], curvature=3e38), "--steps", 3)
+        self.assertEqual(self.train(*flags, status=3).summary["status"], "diverged")
+        (warning,) = self.train(*flags, "--skip-non-finite").summary["warnings"]
+        self.assertIn("rank 1, step 1: the gradient holds a NaN", warning)
+
+    def test_divergence_is_blamed_on_a_compressor_that_expands(self):
+        flags = ("--compressor", "randk:0.1:unbiased", "--algorithm", "ef-allreduce")
+        run = self.train(*QUADRATIC, *flags, "--workers", 4, "--steps", 300, status=3)
+        self.assertIn("warning: the error of compressor 'randk:0.1:unbiased'", run.output.stdout)
+        self.assert_one_error(run.output, "drop ':unbiased'")
+
     def test_traces_match_the_reference(self):
         keys = ("algorithm", "topology", "workers", "peers", "compressor", "copies", "lr")
         keys += ("momentum", "weight_decay", "consensus_stepsize", "overlap", "nesterov")
