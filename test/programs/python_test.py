@@ -115,7 +115,8 @@ class PythonTest(ProgramTest):
 
     def test_numpy_programs_and_checkpoints_of_0_1(self):
         self.run_script_of_0_1(self.clean, "numpy_interface.py", self.scratch)
-        self.assert_checkpoints_of_0_1_resume(self.clean, "numpy-optimizer", "numpy-mixer")
+        cases = ("numpy-optimizer", "numpy-mixer", "numpy-set-peers")
+        self.assert_checkpoints_of_0_1_resume(self.clean, *cases)
 
     def test_pytorch_programs_and_checkpoints_of_0_1(self):
         self.require_torch()
