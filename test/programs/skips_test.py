@@ -74,10 +74,10 @@ class SkipsTest(ProgramTest):
         suites = {suite["name"] for suite in json.loads(listing)["tests"]}
         programs = list(ROOT.glob("test/programs/*_test.py"))
         self.assertEqual(({path.stem for path in programs} | {"cuda", "torch"}) - suites, set())
-        callers = "".join(path.read_text() for path in [*programs, ROOT / "test/CMakeLists.txt"])
-        files = [*ROOT.glob("test/*/*_test.cpp"), *ROOT.glob("test/python/*_suite.py")]
-        names = [
-            path.name if path.suffix == ".py" else f"{path.parent.name}/{path.name}"
-            for path in files
-        ]
-        self.assertEqual([name for name in names if name not in callers], [])
+        listed = (ROOT / "test/CMakeLists.txt").read_text()
+        for path in ROOT.glob("test/*/*_test.cpp"):
+            self.assertIn(f"{path.parent.name}/{path.name}", listed)
+        scripts = set(ROOT.glob("test/python/*.py"))
+        for script in scripts:
+            callers = (path.read_text() for path in [*programs, *(scripts - {script})])
+            self.assertTrue(any(script.stem in text for text in callers), script)
