@@ -12,6 +12,9 @@ from safetensors.numpy import load, load_file
 RESUMED_BY_0_1 = json.loads((RELEASE_0_1 / "stored/resumed.json").read_text())
 # For these, 0.1's own continuation was wrong; docs/upgrading.md says why.
 CORRECTED = {"sgp-local-steps", "slowmo-cosine", "table-short-batch"}
+# With a round of sgp in flight, 0.1 took the gradient at a point that the message's rounding had
+# moved. So runs with 16-bit messages agree with it only to their format's unit roundoff.
+ROUNDOFF = {"sgp-fp16": 2**-11, "compressor=bf16": 2**-8}
 
 
 class ReleaseTest(ProgramTest):
@@ -33,10 +36,12 @@ class ReleaseTest(ProgramTest):
         self.assertEqual(set(runs), set(RESUMED_BY_0_1))
         return sorted(runs.items())
 
-    def assert_close(self, actual, expected):
+    def assert_close(self, actual, expected, atol=None):
         self.assertEqual(set(actual), set(expected))
         for name, tensor in expected.items():
-            np.testing.assert_allclose(actual[name], tensor, rtol=1e-5, atol=1e-5, err_msg=name)
+            np.testing.assert_allclose(
+                actual[name], tensor, rtol=1e-5, atol=atol or 1e-5, err_msg=name
+            )
 
     def report(self, folder):
         self.call(GOSSIP, "report", folder, "--out", "report", "--python", "none")
@@ -71,7 +76,7 @@ class ReleaseTest(ProgramTest):
                 if name in CORRECTED:
                     self.assertLess(run.summary["test_loss"], 1.1 * expected["test_loss"])
                 else:
-                    self.assert_close(load(run.model), expected["model"])
+                    self.assert_close(load(run.model), expected["model"], ROUNDOFF.get(name))
                     self.assertEqual(run.summary["bits_sent"], expected["bits_sent"])
 
     def test_each_run_resumes_on_another_number_of_workers(self):
@@ -122,4 +127,4 @@ class ReleaseTest(ProgramTest):
         self.assertEqual(runs[1].files(), before)
         self.assertEqual([len(run.summary["resumes"]) for run in runs], [0, 0, 1])
         for run, finished in zip(runs, self.runs_of("finished-sweep"), strict=True):
-            self.assert_close(load(run.model), load(finished.model))
+            self.assert_close(load(run.model), load(finished.model), ROUNDOFF.get(run.folder.name))
