@@ -86,16 +86,20 @@ class TrainTest(ProgramTest):
         self.assert_one_error(wild.output, "the limit is 1.681e+05")
 
     def test_weights_that_overflow_are_not_saved(self):
-        flags = ("--steps", 9, "--lr", 3e38, "--checkpoint-every", 1)
+        flags = ("--steps", 9, "--lr", 3e38, "--checkpoint-every", 1, "--eval-every", 0)
         run = self.train(*self.quadratic([4, 5]), *flags, status=3)
         self.assert_one_error(run.output, "held a NaN or an infinity on worker 0 in step 1")
         self.assertEqual(run.checkpoints(), [])
 
-    def test_a_gradient_that_overflows_ends_the_run_or_is_skipped(self):
-        flags = (*self.quadratic([0, 4], curvature=3e38), "--steps", 3)
-        self.assertEqual(self.train(*flags, status=3).summary["status"], "diverged")
-        (warning,) = self.train(*flags, "--skip-non-finite").summary["warnings"]
+    def test_a_gradient_that_overflows_can_be_skipped(self):
+        # Only worker 1's gradient overflows. So does the test loss, which ends the run.
+        trace = self.new_path()
+        flags = ("--steps", 3, "--eval-every", 0, "--trace-parameters", trace, "--skip-non-finite")
+        run = self.train(*self.quadratic([0, 4], curvature=3e38), *flags, status=3)
+        (warning,) = run.summary["warnings"]
         self.assertIn("rank 1, step 1: the gradient holds a NaN", warning)
+        lines = [json.loads(line) for line in trace.read_text().splitlines()]
+        self.assertEqual([line["parameters"] for line in lines], [[0, 0]] * 8)
 
     def test_divergence_is_blamed_on_a_compressor_that_expands(self):
         flags = ("--compressor", "randk:0.1:unbiased", "--algorithm", "ef-allreduce")
