@@ -39,6 +39,8 @@ std::map<std::string, std::string> setup_of(const Plan& plan, Communicator& worl
           {"compressor", plan.compressor->name()},
           {"graph", fmt::format("{:08x}", world.all_reduce(checksum_of_edges(plan)))},
           {"group size", std::to_string(plan.options.group_size)},
+          // Replicas that local steps have moved apart would stay so under all-reduced gradients.
+          {"one shared model", shares_one_model(plan) ? "on" : "off"},
           {"overlap", plan.overlap ? "on" : "off"},
           {"role", plan.role == Role::mixer ? "mixer" : "optimizer"},
           {"seed", std::to_string(plan.options.seed)},

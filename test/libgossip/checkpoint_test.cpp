@@ -86,6 +86,20 @@ TEST_CASE("other workers, or other options, go on from exactly the saved average
   }
 }
 
+TEST_CASE("allreduce resumes from the average of a checkpoint that local steps left apart") {
+  const ScratchFolder folder;
+  simulate(2, [&](const Communicator& world) {
+    Floats z(1);
+    const Floats g{static_cast<float>(world.rank())};
+    Optimizer local(world, {{"z", z, g}}, {.algorithm = "allreduce", .local_steps = 4, .lr = 1});
+    local.step();
+    local.save(folder.path());
+    Optimizer shared(world, {{"z", z, g}}, {.algorithm = "allreduce"});
+    CHECK_FALSE(shared.load(folder.path()).value().exact);
+    CHECK(z[0] == -0.5);
+  });
+}
+
 TEST_CASE("new workers inherit the mean momentum and buffers, whatever the groups") {
   const ScratchFolder folder;
   const auto run = [&](int workers, int group_size, bool saves) {
