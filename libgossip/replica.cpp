@@ -59,6 +59,7 @@ Replica::~Replica() {
   // an asynchronous request is answered only by a worker that looks for it.
   const bool must_wait = plan().method->asynchronous ? !settled_ : backend_->device().is_cuda();
   if (!must_wait || abandoned_ || std::uncaught_exceptions() > 0) return;
+  const ShutdownScope shutdown(*world_.state().transport);
   try {
     stepper_->algorithm().wind_down();
     if (!settled_) ballot_->settle();

@@ -1,6 +1,7 @@
 // A pass is fused by running all its stages on one tile before moving to the next. Each operand
 // then comes from memory once, and the stages after the first find it in the nearest cache.
 #include "compressors/host/half_kernels.hpp"
+#include "core/fork.hpp"
 #include "core/team.hpp"
 #include "libgossip/kernels/backend.hpp"
 #include "libgossip/kernels/cpu_stages.hpp"
@@ -106,14 +107,14 @@ class CpuBackend final : public Backend {
       lanes_.front().run(layout(), undivided_.front());
     } else {
       const Division& division = grain == Grain::tiles ? by_tiles_ : by_tensors_;
-      team_.run([&](std::size_t thread) { lanes_[thread].run(layout(), division[thread]); });
+      team_->run([&](std::size_t thread) { lanes_[thread].run(layout(), division[thread]); });
     }
     pass.clear();
   }
 
   // Tile by tile and in order, so that the number of threads changes no bit.
   double squared_norm(const Sum& sum) override {
-    team_.run(
+    team_->run(
         [&](std::size_t thread) { lanes_[thread].sum_squares(layout(), by_tiles_[thread], sum); });
     double total = 0;
     for (const Lane& lane : lanes_)
@@ -146,7 +147,7 @@ class CpuBackend final : public Backend {
   // A tensor stays with its thread, whose encoder remembers its threshold.
   Division by_tensors_ = divide_tensors(layout(), lanes_.size());
   Division by_tiles_ = divide_tiles(layout(), lanes_.size());
-  Team team_{lanes_.size()};
+  ForkSafePtr<Team> team_{new Team(lanes_.size())};
   Pass clipping_;
 };
 

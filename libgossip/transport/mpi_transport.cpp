@@ -1,13 +1,13 @@
 #include "libgossip/transport/mpi_transport.hpp"
 
 #include <gossip/error.hpp>
-#include <gossip/text.hpp>
+#include <gossip/launcher.hpp>
 
 #include <fmt/format.h>
 
 #include <array>
 #include <atomic>
-#include <cstring>
+#include <cstdlib>
 
 // An extension of Open MPI and MPICH. Weak, so that it is null with an MPI that lacks it.
 extern "C" [[gnu::weak]] int MPIX_Query_cuda_support();  // NOLINT(readability-*)
@@ -16,7 +16,13 @@ namespace gossip {
 namespace {
 
 std::atomic<bool> some_transport_failed = false;
+std::atomic<bool> process_is_exiting = false;
 constexpr int multiple_threads = 3;
+
+// A rank that has waited for less than this tells a roll call that it is running.
+constexpr double brief_wait_seconds = 0.25;
+// A rank that has not answered a roll call after this long is reported as silent.
+constexpr double answer_seconds = 2;
 
 /// Spins at first, for latency; then naps, to leave the core to whoever is late.
 void pause_after(double quiet_seconds) {
@@ -24,7 +30,7 @@ void pause_after(double quiet_seconds) {
   if (quiet_seconds < patience) {
     std::this_thread::yield();
   } else {
-    std::this_thread::sleep_for(std::chrono::microseconds(50));
+    std::this_thread::sleep_for(std::chrono::microseconds(quiet_seconds < 1 ? 50 : 1000));
   }
 }
 
@@ -40,12 +46,8 @@ void abandon(std::shared_ptr<void> memory) {
 }  // namespace
 
 MpiTransport::MpiTransport(MPI_Comm comm, double timeout) : timeout_(timeout) {
-  const auto duplicate = std::make_shared<MPI_Comm>(MPI_COMM_NULL);
-  MPI_Request request = MPI_REQUEST_NULL;
-  check_mpi(MPI_Comm_idup(comm, duplicate.get(), &request), "MPI_Comm_idup");
-  await_setup(request, duplicate);
-  comm_ = *duplicate;
-  check_mpi(MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  comm_ = duplicate(comm);
+  roll_call_comm_ = duplicate(comm_);
   check_mpi(MPI_Comm_rank(comm_, &placement_.rank), "MPI_Comm_rank");
   check_mpi(MPI_Comm_size(comm_, &placement_.size), "MPI_Comm_size");
   find_hosts();
@@ -58,6 +60,10 @@ MpiTransport::MpiTransport(MPI_Comm comm, double timeout) : timeout_(timeout) {
     if (is_local.back()) ++placement_.local_size;
   }
   engine_ = std::make_unique<MpiEngine>(comm_, std::move(is_local));
+  roll_call_ = std::make_shared<RollCall>(roll_call_comm_, placement_.rank, placement_.size);
+  // After a failure the process exits with MPI still running, and MPI's library is then unloaded.
+  static std::once_flag registered;
+  std::call_once(registered, [] { std::atexit([] { process_is_exiting = true; }); });
 
   // Below this level the host program may call MPI at any time, so a second thread must not.
   if (MpiTransport::thread_level() == multiple_threads && placement_.size > 1) {
@@ -95,11 +101,15 @@ bool MpiTransport::takes_device_memory() const {
   return MPIX_Query_cuda_support != nullptr && MPIX_Query_cuda_support() == 1;
 }
 
-std::string MpiTransport::name() const {
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
-  int length = 0;
-  MPI_Get_library_version(text.data(), &length);
-  return std::string(trim({text.data(), std::strcspn(text.data(), ",\n")}));
+std::string MpiTransport::name() const { return mpi_library(); }
+
+MPI_Comm MpiTransport::duplicate(MPI_Comm comm) const {
+  const auto copy = std::make_shared<MPI_Comm>(MPI_COMM_NULL);
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Comm_idup(comm, copy.get(), &request), "MPI_Comm_idup");
+  await_setup(request, copy);
+  check_mpi(MPI_Comm_set_errhandler(*copy, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+  return *copy;
 }
 
 void MpiTransport::await_setup(MPI_Request& request, std::shared_ptr<void> memory) const {
@@ -130,6 +140,7 @@ void MpiTransport::find_hosts() {
 
 template <class Action>
 auto MpiTransport::guarded(const Action& action) {
+  if (!owner_.is_this_one()) throw Error(forked_child_message);
   const std::lock_guard lock(mutex_);
   if (failure_) throw PeerError(*failure_);
   try {
@@ -178,6 +189,7 @@ double MpiTransport::end_time(Handle handle) {
 }
 
 void MpiTransport::release(Handle handle) noexcept {
+  if (!owner_.is_this_one()) return;  // The progress thread may have held the lock at the fork.
   const std::lock_guard lock(mutex_);
   if (!failure_) engine_->release(handle);
 }
@@ -191,11 +203,12 @@ ProgressThread::Outcome MpiTransport::poll_in_background() noexcept {
   // A waiting caller holds the lock, and drives the transfers itself.
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return waiting;
-  if (failure_ || engine_->is_idle()) return idle;
   try {
+    if (!process_is_exiting) roll_call_->serve();
+    if (failure_ || engine_->is_idle()) return idle;
     return engine_->poll() ? moved : waiting;
   } catch (const std::exception& error) {
-    failure_ = error.what();
+    if (!failure_) failure_ = error.what();
     some_transport_failed = true;
     return idle;
   }
@@ -210,30 +223,68 @@ void MpiTransport::drive(const Purpose& purpose, const Awaited& awaited) {
     const bool moved = engine_->poll();
     if (engine_->chunks_exchanged(peer) != before) last_heard = now();
     const double quiet = now() - last_heard;
+    roll_call_->state = {quiet > std::min(brief_wait_seconds, timeout_) ? peer : -1,
+                         is_shutting_down ? 1 : 0};
+    roll_call_->serve();
     if (quiet > timeout_) {
-      throw PeerError(fmt::format(
-          "rank {} waited {} s for rank {} on host {} in {}; that rank is dead, hung or very "
-          "slow: look at its output, or raise the timeout",
-          placement_.rank, timeout_, peer, hosts_[peer], to_string(purpose)));
+      investigate(peer, purpose);
+      last_heard = now();
     }
     if (!moved) pause_after(quiet);
   }
+  roll_call_->state = {};
+}
+
+void MpiTransport::investigate(int peer, const Purpose& purpose) {
+  const std::uint64_t before = engine_->chunks_exchanged(peer);
+  const auto is_still_quiet = [&] {
+    engine_->poll();
+    return engine_->chunks_exchanged(peer) == before;
+  };
+  const RollCall::Cause cause = roll_call_->find_cause(
+      is_shutting_down ? std::max(timeout_, answer_seconds) : answer_seconds, is_still_quiet);
+  if (!is_still_quiet() || (is_shutting_down && cause.kind == RollCall::Cause::Kind::running))
+    return;
+  throw PeerError(fmt::format("rank {} waited {} s for rank {} on host {} in {}; {}",
+                              placement_.rank, timeout_, peer, hosts_[peer], to_string(purpose),
+                              explain(cause, peer)));
+}
+
+std::string MpiTransport::explain(RollCall::Cause cause, int peer) const {
+  using enum RollCall::Cause::Kind;
+  if (cause.kind == deadlocked)
+    return "the ranks are waiting for each other: all must make the same calls in the same order";
+  const std::string subject =
+      cause.rank == peer
+          ? fmt::format("rank {}", peer)
+          : fmt::format("the cause is rank {} on host {}, which", cause.rank, hosts_[cause.rank]);
+  if (cause.kind == finished)
+    return subject + " has finished early: all ranks must take the same number of steps";
+  // Without a progress thread, a rank answers only while it waits in this library.
+  const char* const finding = cause.kind == running ? "is running, but is slow or stuck elsewhere"
+                              : thread_             ? "does not answer, so it is dead or frozen"
+                                                    : "is dead, hung or very slow";
+  return fmt::format("{} {}: look at its output, or raise the timeout", subject, finding);
 }
 
 void MpiTransport::close() noexcept {
+  if (!owner_.is_this_one()) return;
   thread_.reset();
   try {
     // An overlapped round is usually still in flight. While unwinding, its peers may never come.
-    if (std::uncaught_exceptions() > 0) timeout_ = std::min(timeout_, farewell_seconds);
+    is_shutting_down = std::uncaught_exceptions() == 0;
+    if (!is_shutting_down) timeout_ = std::min(timeout_, farewell_seconds);
     guarded([&] {
       drive({"the last transfers"},
             [&] { return engine_->is_idle() ? std::nullopt : std::optional(engine_->oldest()); });
     });
     engine_.reset();
     MPI_Comm_free(&comm_);
+    MPI_Comm_free(&roll_call_comm_);
     failure_ = "MPI has been finalized, so this communicator can no longer be used";
   } catch (const std::exception&) {
     abandon(std::move(engine_));
+    abandon(std::move(roll_call_));
   }
 }
 

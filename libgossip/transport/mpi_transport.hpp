@@ -1,7 +1,9 @@
 #pragma once
 
+#include "core/fork.hpp"
 #include "libgossip/transport/mpi_engine.hpp"
 #include "libgossip/transport/progress_thread.hpp"
+#include "libgossip/transport/roll_call.hpp"
 
 #include <mutex>
 #include <optional>
@@ -14,6 +16,8 @@ class MpiTransport final : public Transport {
  public:
   /// How long a rank that is leaving on an error waits for the others.
   static constexpr double farewell_seconds = 5;
+  static constexpr const char* forked_child_message =
+      "a forked child cannot use its parent's MPI; communicate in the parent only";
 
   /// Collective. Works on a duplicate of `comm`.
   MpiTransport(MPI_Comm comm, double timeout);
@@ -47,15 +51,22 @@ class MpiTransport final : public Transport {
   template <class Action>
   auto guarded(const Action& action);
 
+  [[nodiscard]] MPI_Comm duplicate(MPI_Comm comm) const;
   void await_setup(MPI_Request& request, std::shared_ptr<void> memory) const;
   void find_hosts();
   ProgressThread::Outcome poll_in_background() noexcept;
   /// Polls for as long as `awaited()` names a transfer.
   template <class Awaited>
   void drive(const Purpose& purpose, const Awaited& awaited);
+  /// Is called when a wait has timed out, and throws a PeerError that names the cause. It returns
+  /// if the peer is heard from meanwhile, or if the wait may outlast the timeout.
+  void investigate(int peer, const Purpose& purpose);
+  [[nodiscard]] std::string explain(RollCall::Cause cause, int peer) const;
   void close() noexcept;
 
+  OwningProcess owner_;
   MPI_Comm comm_ = MPI_COMM_NULL;
+  MPI_Comm roll_call_comm_ = MPI_COMM_NULL;
   int finalize_hook_ = MPI_KEYVAL_INVALID;
   double timeout_;
   Placement placement_;
@@ -63,6 +74,7 @@ class MpiTransport final : public Transport {
 
   std::mutex mutex_;
   std::unique_ptr<MpiEngine> engine_;
+  std::shared_ptr<RollCall> roll_call_;
   std::optional<std::string> failure_;
   std::unique_ptr<ProgressThread> thread_;
 };

@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::chrono::microseconds shortest_nap{100};
 constexpr std::chrono::microseconds longest_nap{1000};
+constexpr std::chrono::milliseconds idle_nap{100};
 
 }  // namespace
 
@@ -44,7 +45,7 @@ void ProgressThread::run() {
       nap = shortest_nap;
     } else if (outcome == Outcome::idle && !roused_lately) {
       asleep_ = true;
-      signal_.wait(lock, [this] { return roused_ || stopping_; });
+      signal_.wait_for(lock, idle_nap, [this] { return roused_ || stopping_; });
       asleep_ = false;
       nap = shortest_nap;
     } else {

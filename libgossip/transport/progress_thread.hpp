@@ -8,7 +8,8 @@
 namespace gossip {
 
 /// Polls a transport while its owner computes, since a non-blocking MPI send does not move by
-/// itself. It may share a core with its owner, so it naps between polls and sleeps when idle.
+/// itself. It may share a core with its owner, so it naps between polls. When idle it polls
+/// only a few times a second, which is enough to show other ranks that this one is alive.
 class ProgressThread {
  public:
   enum class Outcome { idle, waiting, moved };

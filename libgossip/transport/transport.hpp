@@ -87,6 +87,23 @@ class Transport {
   std::uint64_t bits_sent = 0;
   /// Of all communicators on this transport.
   int last_channel = 1;
+  /// True during a `ShutdownScope`.
+  bool is_shutting_down = false;
+};
+
+/// Marks the waits of a worker that has finished its work. Others may still be busy, as when rank 0
+/// exports the model, so these waits outlast the timeout while the awaited worker's process runs.
+class ShutdownScope {
+ public:
+  explicit ShutdownScope(Transport& transport)
+      : flag_(transport.is_shutting_down), before_(std::exchange(flag_, true)) {}
+  ShutdownScope(const ShutdownScope&) = delete;
+  ShutdownScope& operator=(const ShutdownScope&) = delete;
+  ~ShutdownScope() { flag_ = before_; }
+
+ private:
+  bool& flag_;
+  bool before_;
 };
 
 /// Owns a transport's handle.

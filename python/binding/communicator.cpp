@@ -1,5 +1,6 @@
 #include "binding.hpp"
 
+#include <gossip/launcher.hpp>
 #include <gossip/mpi.hpp>
 
 namespace gossip::python {
@@ -27,6 +28,7 @@ void bind_communicator(nb::module_& module) {
       .def("require_agreement", &Communicator::require_agreement, "facts"_a, WithoutGil());
 
   module.def("world", &Communicator::world, WithoutGil());
+  module.def("join_world", &join_world, "timeout"_a, WithoutGil());
   module.def(
       "from_mpi",
       [](MPI_Fint handle) {

@@ -15,16 +15,25 @@ class MpiCommunicator(Protocol):
     def py2f(self) -> int: ...
 
 
-def init(comm: MpiCommunicator | None = None) -> _core.Communicator:
+def init(
+    comm: MpiCommunicator | None = None, *, timeout: float | None = None
+) -> _core.Communicator:
     """Collective. All ranks of the job, or of an mpi4py communicator.
 
     The result is what optimizers use from now on, unless they are given another. The variables that
-    torchrun would set are set for it, so that `torch.distributed` can start as well.
+    torchrun would set are set for it, so that `torch.distributed` can start as well. `timeout` is
+    in seconds, as in `set_timeout`, and also limits the wait for the other ranks to start MPI.
     """
     global _world
     if comm is not None and not hasattr(comm, "py2f"):
         raise _core.InputError(f"init takes an mpi4py communicator or nothing, not {comm!r}")
-    world = _world = _core.world() if comm is None else _core.from_mpi(comm.py2f())
+    if comm is not None:
+        world = _core.from_mpi(comm.py2f())
+    else:
+        world = _core.world() if timeout is None else _core.join_world(timeout)
+    if timeout is not None:
+        world.set_timeout(timeout)
+    _world = world
 
     hosts = list(dict.fromkeys(world.host(rank) for rank in range(world.size)))
     address = os.environ.get("MASTER_ADDR", hosts[0] if len(hosts) > 1 else "127.0.0.1")

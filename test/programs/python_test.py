@@ -64,6 +64,10 @@ class PythonTest(ProgramTest):
     def test_numpy(self):
         self.suite(self.clean, "numpy_suite.py")
 
+    def test_forked_children_and_a_slow_export_do_not_end_the_job(self):
+        process = self.start(self.clean, "-B", SUITES / "exit_and_fork.py", ranks=2)
+        self.assertIn("exported", self.finish(process, timeout=120).stdout)
+
     def test_torch(self):
         self.require_torch()
         self.suite(self.with_torch, "torch_suite.py")
