@@ -8,6 +8,18 @@ else()
 endif()
 
 if(torch_root AND EXISTS ${torch_root}/lib/libtorch.so)
+  # The old ABI mangles std::string as "Ss". A module would link to such a library, and fail to load.
+  if(EXISTS ${torch_root}/lib/libc10.so)
+    file(STRINGS ${torch_root}/lib/libc10.so old_abi_symbol REGEX "^_ZN3c10.*RKSs" LIMIT_COUNT 1)
+  endif()
+  if(old_abi_symbol)
+    message(FATAL_ERROR
+      "The PyTorch in ${torch_root} has the old C++ ABI (_GLIBCXX_USE_CXX11_ABI=0), as pip's has up "
+      "to version 2.6, so the deep models cannot load it. Install torch 2.7 or later, or point "
+      "-DGOSSIP_TORCH at conda-forge's PyTorch or a cxx11-abi LibTorch. -DGOSSIP_TORCH=OFF builds "
+      "without the deep models; the Python package works with either ABI.")
+  endif()
+
   add_library(gossip_libtorch INTERFACE)
   target_include_directories(gossip_libtorch SYSTEM INTERFACE
     ${torch_root}/include ${torch_root}/include/torch/csrc/api/include)

@@ -56,6 +56,29 @@ is_provided() {
   esac &>/dev/null
 }
 
+# The oldest versions that CMakeLists.txt accepts.
+declare -A least_versions=(
+  [cmake]=3.25 [libfmt-dev]=9 [libhwy-dev]=1 [nlohmann-json3-dev]=3.11 [libeigen3-dev]=3.4
+  [libcli11-dev]=2.1 [libtomlplusplus-dev]=3 [doctest-dev]=2.4
+)
+
+# refuse_old_packages PACKAGE...: ends the script if apt lacks one, or has too old a version.
+refuse_old_packages() {
+  local package version least problems=
+  for package; do
+    version=$(LC_ALL=C apt-cache policy "$package" | awk '$1 == "Candidate:" && !seen++ { print $2 }')
+    least=${least_versions[$package]:-}
+    if [[ -z $version || $version == '(none)' ]]; then
+      problems+=$'\n'"  $package is not available"
+    elif [[ $least ]] && dpkg --compare-versions "${version#*:}" lt "$least"; then
+      problems+=$'\n'"  $package is $version, but $least or later is needed"
+    fi
+  done
+  [[ -z $problems ]] || die "this system's packages will not do:$problems
+Use Debian 12, Ubuntu 24.04 or later. Or install g++ 12, an MPI and micromamba, and run
+scripts/quickstart --no-root, which takes the libraries from conda-forge."
+}
+
 # require PACKAGE...: on Debian and Ubuntu, installs those that are missing; elsewhere, lists them.
 require() {
   local package missing=() as_root=()
@@ -78,6 +101,7 @@ require() {
     as_root=(sudo)
   fi
   "${as_root[@]}" apt-get update -qq
+  refuse_old_packages "$@"
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }

@@ -1,0 +1,14 @@
+"""Shell scripts that stand for a cluster's programs."""
+
+import os
+import tempfile
+from pathlib import Path
+
+
+def with_mocks(parent, **scripts):
+    """Returns an environment whose PATH finds these scripts first."""
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    for name, script in scripts.items():
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}
