@@ -25,8 +25,8 @@ add_library(gossip_app_host OBJECT
   report/table_formats.cpp
   sweep/identity.cpp sweep/local_runner.cpp sweep/plan.cpp sweep/slurm_runner.cpp sweep/standing.cpp
   sweep/sweep_file.cpp
-  system/folder_lock.cpp system/host_file.cpp system/process.cpp system/slurm.cpp system/starter.cpp
-  system/stop_signals.cpp
+  system/files.cpp system/folder_lock.cpp system/host_file.cpp system/process.cpp system/slurm.cpp
+  system/starter.cpp system/stop_signals.cpp
   training/checkpoint_schedule.cpp training/cluster_model.cpp training/config_file.cpp
   training/course.cpp training/divergence.cpp
   training/evaluation.cpp training/keeper.cpp training/learner.cpp

@@ -69,6 +69,14 @@ Invocation parse(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   return app::Job::main("gossip-bench", [&](app::Job& job) {
+    const auto asks_for_help = [](std::string_view word) {
+      return word == "--help" || word == "-h";
+    };
+    if (std::none_of(argv + 1, argv + argc, asks_for_help)) {
+      job.join_ranks();
+    } else if (app::is_follower()) {
+      return;
+    }
     Invocation invocation;
     int workers = 1;
     job.together([&] {

@@ -121,19 +121,18 @@ Settings settings_from(const Given& given, Command command) {
   Settings settings = defaults_of(command);
   given.apply(command, settings);
   const std::filesystem::path folder = settings.out;
-  settings.resume = settings.resume || (settings.requeue && slurm::was_requeued());
+  settings.resume = settings.resume || (settings.requeue && slurm::requeue_count() > 0);
   const bool goes_on = settings.resume && !list_checkpoints(folder / "checkpoints").empty();
   if (!goes_on && !(settings.evaluate_only && settings.init.empty())) return settings;
   Settings stored = defaults_of(command);
-  if (std::error_code ignored; std::filesystem::exists(folder / "config.toml", ignored)) {
-    read_config(folder / "config.toml", command, stored);
-  }
+  if (is_present(folder / "config.toml")) read_config(folder / "config.toml", command, stored);
   if (!settings.plugins.empty()) stored.plugins.clear();
   given.apply(command, stored);
   stored.resume = goes_on;
   if (settings.evaluate_only) stored.init = settings.init;
   if (const auto launcher = find_launcher(); launcher && !given.values.contains("workers")) {
-    stored.workers = launcher->ranks;
+    // A single task, as in `srun gossip sweep`, simulates the workers that its file asks for.
+    stored.workers = launcher->ranks == 1 ? settings.workers : std::nullopt;
   }
   return stored;
 }
@@ -210,6 +209,13 @@ Invocation parse_flags(const Subcommand& subcommand, std::vector<std::string> ar
 Invocation parse_train(const std::map<std::string, std::string>& base,
                        const std::vector<std::string>& flags) {
   return parse_flags(find_subcommand("train"), flags, {base});
+}
+
+bool runs_workers(const std::vector<std::string>& arguments) {
+  constexpr std::array commands{"train", "consensus", "doctor", "compat"};
+  constexpr std::array only_print{"--help", "-h", "--dry-run"};
+  return !arguments.empty() && std::ranges::count(commands, arguments.front()) > 0 &&
+         std::ranges::find_first_of(arguments, only_print) == arguments.end();
 }
 
 Invocation parse_command_line(const std::vector<std::string>& arguments) {

@@ -15,6 +15,9 @@ struct Invocation {
   std::string text{};
 };
 
+/// Returns true if the command needs all ranks, and therefore MPI.
+bool runs_workers(const std::vector<std::string>& arguments);
+
 /// Flags win over the `--config` file, which wins over the defaults.
 Invocation parse_command_line(const std::vector<std::string>& arguments);
 

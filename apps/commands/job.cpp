@@ -1,6 +1,5 @@
 #include "commands/job.hpp"
 
-#include "system/process.hpp"
 #include "system/stop_signals.hpp"
 
 #include <gossip/launcher.hpp>
@@ -36,9 +35,6 @@ int Job::main(std::string_view name, const std::function<void(Job&)>& program) {
   listen_for({SIGUSR1});  // a warning may come while MPI still starts
   Job job;
   try {
-    if (const auto launcher = find_launcher(); launcher && launcher->ranks > 1) {
-      job.world_ = Communicator::world();
-    }
     program(job);
     return 0;
   } catch (const std::bad_alloc&) {
@@ -46,6 +42,24 @@ int Job::main(std::string_view name, const std::function<void(Job&)>& program) {
   } catch (const std::exception& error) {
     return job.report(name, error);
   }
+}
+
+void Job::join_ranks(double timeout) {
+  constexpr double least_startup_seconds = 5;  // Even a healthy MPI takes a while to start.
+  const std::optional<Launcher> launcher = find_launcher();
+  if (!launcher || launcher->ranks == 1) return;
+  const Communicator world = join_world(std::max(timeout, least_startup_seconds));
+  if (world.size() > 1) world_ = world;
+}
+
+bool is_follower() {
+  const std::optional<Launcher> launcher = find_launcher();
+  return launcher && launcher->rank > 0;
+}
+
+void refuse_launcher(const std::string& message) {
+  const std::optional<Launcher> launcher = find_launcher();
+  if (launcher && launcher->ranks != 1) throw InputError(message, Error::Scope::all_workers);
 }
 
 int Job::report(std::string_view name, const std::exception& error) {
@@ -61,8 +75,7 @@ int Job::report(std::string_view name, const std::exception& error) {
   if (!world_) {
     // Ranks that could not find each other leave the word to the first, and give it time.
     const std::optional<Launcher> launcher = find_launcher();
-    if (is_shared && launcher && launcher->name == "srun" &&
-        from_environment("SLURM_PROCID") > "0") {
+    if (is_shared && launcher && launcher->name == "srun" && launcher->rank > 0) {
       std::this_thread::sleep_for(std::chrono::seconds(2));
     } else {
       print_error("");

@@ -40,6 +40,9 @@ class Job {
   /// Runs `program`, turns an exception into one message, and returns the exit status.
   static int main(std::string_view name, const std::function<void(Job&)>& program);
 
+  /// Starts MPI if a launcher has started several ranks. Until then, this process is on its own.
+  void join_ranks(double timeout = default_timeout);
+
   /// As the Communicator's, among the processes.
   void together(const std::function<void()>& work);
   void require_agreement(const Communicator::Facts& facts);
@@ -62,5 +65,13 @@ class Job {
 
   std::optional<Communicator> world_;
 };
+
+/// Returns true if a launcher has started this process as a rank other than 0. Such a process
+/// leaves a command that needs no MPI to rank 0.
+bool is_follower();
+
+/// For commands that start processes themselves: throws an InputError with `message` if a launcher
+/// has started several copies of this one.
+void refuse_launcher(const std::string& message);
 
 }  // namespace gossip::app

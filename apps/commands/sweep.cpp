@@ -53,13 +53,24 @@ bool is_any_live(const Overview& overview) {
                              [](const std::string& status) { return Standing{status}.is_live(); });
 }
 
+/// Returns when no run is queued or running. A Slurm that is busy or restarting gets some minutes.
+Overview wait_for(const SweepPlan& plan) {
+  constexpr double most_unknown_seconds = 600;
+  double unknown_seconds = 0;
+  for (double nap = 1;; nap = std::min(60.0, 1.1 * nap)) {
+    Overview overview = look_at(plan, /*is_laid_out=*/true);
+    const bool is_unknown = std::ranges::count(overview.statuses, "unknown") > 0;
+    if (!is_unknown && !is_any_live(overview)) return overview;
+    unknown_seconds = is_unknown ? unknown_seconds + nap : 0;
+    if (unknown_seconds > most_unknown_seconds)
+      throw Error("squeue has failed for ten minutes; the jobs are left alone, see --status");
+    std::this_thread::sleep_for(std::chrono::duration<double>(nap));
+  }
+}
+
 }  // namespace
 
 void sweep(Job& job, Settings settings) {
-  if (!job.is_simulated()) {
-    throw InputError("'gossip sweep' starts its runs itself; run it alone, with --launcher",
-                     Error::Scope::all_workers);
-  }
   if (settings.operands.size() != 1)
     throw InputError("give one sweep file, as in: gossip sweep FILE.toml --out DIR");
   const std::string& launcher = settings.launcher;
@@ -77,6 +88,7 @@ void sweep(Job& job, Settings settings) {
     const Overview overview = look_at(plan, /*is_laid_out=*/false);
     return job.print(overview.lines + totals(plan, overview));
   }
+  refuse_launcher("'gossip sweep' starts its runs itself; run it alone, with --launcher");
   if (plan.runs.empty()) throw InputError("no combination can run; mend what is listed above");
   if (const char* program = launcher == "slurm" ? "sbatch" : "mpirun";
       launcher != "simulate" && !find_program(program)) {
@@ -92,17 +104,15 @@ void sweep(Job& job, Settings settings) {
   } else {
     run_here(job, plan, settings);
   }
-  Overview overview = look_at(plan, /*is_laid_out=*/true);
-  for (double nap = 1; settings.wait && is_any_live(overview); nap = std::min(60.0, 1.1 * nap)) {
-    std::this_thread::sleep_for(std::chrono::duration<double>(nap));
-    overview = look_at(plan, /*is_laid_out=*/true);
-  }
+  const Overview overview = settings.wait ? wait_for(plan) : look_at(plan, /*is_laid_out=*/true);
   job.print(totals(plan, overview));
   if (std::cmp_equal(std::ranges::count(overview.statuses, "failed"), plan.runs.size())) {
     throw InputError("every run has failed; --status gives the causes");
   }
-  job.print(is_any_live(overview) ? "--status shows where they stand\n"
-                                  : "next: " + shell_line({"gossip", "report", out}) + '\n');
+  const bool may_be_live =
+      is_any_live(overview) || std::ranges::count(overview.statuses, "unknown") > 0;
+  job.print(may_be_live ? "--status shows where they stand\n"
+                        : "next: " + shell_line({"gossip", "report", out}) + '\n');
 }
 
 }  // namespace gossip::app

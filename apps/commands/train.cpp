@@ -65,7 +65,9 @@ void train(Job& job, Settings settings) {
       train_worker(world, settings, *material, folder);
     });
   } catch (const Exit&) {
-    if (settings.requeue && job.leads()) job.print(slurm::requeue_this_job() + '\n');
+    if (!settings.requeue) throw;
+    job.set_timeout(std::max(settings.timeout, default_timeout));  // Slurm may be slow to answer.
+    if (job.leads()) job.print(slurm::requeue_this_job() + '\n');
     throw;
   }
 }

@@ -37,8 +37,7 @@ class Reservation {
 
   /// Of several processes that make one directory, only one succeeds.
   [[nodiscard]] bool try_to_take() const {
-    std::error_code ignored;
-    return !fs::exists(folder_ / "config.toml", ignored) && make_folder(marker());
+    return !is_present(folder_ / "config.toml") && make_folder(marker());
   }
 
   fs::path folder_;

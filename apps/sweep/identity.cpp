@@ -69,19 +69,23 @@ std::map<std::string, std::string> Identifier::identify(const Settings& settings
 
 std::string Identifier::seal_of(std::string text) {
   constexpr std::uintmax_t most_read = std::uintmax_t{1} << 30;
-  const auto [known, is_new] = seals_.try_emplace(text);
-  if (!is_new) return known->second;
-  std::error_code cause;
-  if (text.starts_with("file:") || text.starts_with("torchscript:")) {
-    text.erase(0, text.find(':') + 1);
-    while (!fs::is_regular_file(text, cause) && text.find(':') != std::string::npos)
-      text.erase(text.rfind(':'));  // :directed
+  if (const auto known = seals_.find(text); known != seals_.end()) return known->second;
+  // An I/O error must not read as a changed file, which would set a finished run aside.
+  const auto is_file = [](const std::string& path) {
+    return S_ISREG(status_if_present(path).value_or(FileStatus{}).st_mode);
+  };
+  std::string path = text;
+  if (path.starts_with("file:") || path.starts_with("torchscript:")) {
+    path.erase(0, path.find(':') + 1);
+    while (!is_file(path) && path.find(':') != std::string::npos)
+      path.erase(path.rfind(':'));  // :directed
   }
-  if (const std::uintmax_t size = fs::file_size(text, cause); !cause) {
-    known->second =
-        size <= most_read ? Checksum().add_file(text).text() : fmt::format("{} bytes", size);
+  std::string seal;
+  if (is_file(path)) {
+    const std::uintmax_t size = fs::file_size(path);
+    seal = size <= most_read ? Checksum().add_file(path).text() : fmt::format("{} bytes", size);
   }
-  return known->second;
+  return seals_[std::move(text)] = seal;
 }
 
 }  // namespace gossip::app

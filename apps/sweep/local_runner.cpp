@@ -1,5 +1,6 @@
 #include "sweep/runners.hpp"
 #include "sweep/standing.hpp"
+#include "system/slurm.hpp"
 #include "system/starter.hpp"
 #include "system/stop_signals.hpp"
 #include "training/run_folder.hpp"
@@ -30,7 +31,7 @@ class LocalRunner {
   LocalRunner(const Job& job, const SweepPlan& plan, const Settings& settings)
       : job_(job), plan_(plan) {
     for (const PlannedRun& run : plan.runs) {
-      const Standing standing = standing_of(plan.folder / run.name, queue_);
+      const Standing standing = known_standing_of(plan.folder / run.name, queue_);
       if (standing.is_live())
         job.print(
             fmt::format("{} is {} elsewhere, and will be waited for\n", run.name, standing.status));
@@ -50,7 +51,8 @@ class LocalRunner {
 
   void run() {
     listen_for({SIGTERM, SIGINT});
-    while (ended_ < total_ && stop_signals_received() == 0) {
+    slurm::WarningListener warning;
+    while (ended_ < total_ && stop_signals_received() == 0 && !warning.has_heard()) {
       for (Slot& slot : slots_) {
         if (slot.process) collect(slot);
         if (!slot.process && !waiting_.empty()) start_next(slot);
@@ -72,15 +74,16 @@ class LocalRunner {
     const PlannedRun& run = *waiting_.front();
     waiting_.pop_front();
     const fs::path folder = plan_.folder / run.name;
-    const Standing standing = standing_of(folder, queue_);
+    const Standing standing = known_standing_of(folder, queue_);
     if (standing.is_over()) return announce(run, standing);
     if (standing.is_live()) {
       waiting_.push_back(&run);
       queue_ = {};
       return std::this_thread::sleep_for(std::chrono::seconds(1));
     }
-    std::error_code ignored;
-    fs::remove(folder / "summary.json", ignored);  // of an attempt that failed
+    // These belong to an earlier attempt.
+    remove_if_present(folder / "summary.json");
+    remove_if_present(folder / job_file);
     Words command =
         starter_ ? starter_->command(static_cast<int>(*run.variant.settings.workers)) : Words();
     for (const std::string& word : run_command(plan_, run)) command.push_back(word);

@@ -75,7 +75,7 @@ void match_with_folder(SweepPlan& plan) {
   std::map<Identity, fs::path> begun;
   std::map<std::string, Identity> by_name;
   for (const fs::path& parent : {plan.folder / set_aside, plan.folder}) {
-    if (!fs::is_directory(parent)) continue;
+    if (!is_present(parent / "")) continue;
     for (const FolderEntry& entry : list_folder(parent)) {
       const Json record = read_json(entry.path / record_file);
       if (record.value("format", 0) > record_format) {
@@ -97,7 +97,7 @@ void match_with_folder(SweepPlan& plan) {
     if (run.found.parent_path() == plan.folder) continue;
     const std::string stem = run.name;
     const auto is_anothers = [&] {
-      return !by_name.contains(run.name) && fs::exists(plan.folder / run.name / "config.toml");
+      return !by_name.contains(run.name) && is_present(plan.folder / run.name / "config.toml");
     };
     for (int number = 2; is_anothers() || !taken.insert(run.name).second; ++number)
       run.name = fmt::format("{}~{}", stem, number);
@@ -146,7 +146,7 @@ SweepPlan plan_sweep(const SweepFile& file, const fs::path& folder, const std::s
 void lay_out(const SweepPlan& plan) {
   Queue queue;
   for (const auto& [path, change] : plan.outdated) {
-    if (!standing_of(path, queue).is_live()) continue;
+    if (!known_standing_of(path, queue).is_live()) continue;
     throw InputError(
         fmt::format("'{}' is still under way, and {}; stop it first, or give another --out",
                     path.string(), change));
@@ -161,7 +161,7 @@ void lay_out(const SweepPlan& plan) {
   for (const PlannedRun& run : plan.runs) {
     const fs::path folder = plan.folder / run.name;
     if (!run.found.empty() && run.found != folder) move(run.found, folder);
-    if (standing_of(folder, queue).is_over()) continue;
+    if (known_standing_of(folder, queue).is_over()) continue;
     make_folder(folder);
     Settings settings = portable(run.variant.settings);
     settings.out = folder;

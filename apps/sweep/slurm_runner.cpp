@@ -29,8 +29,9 @@ std::string script_for(const SweepPlan& plan, Runs runs, const std::string& plug
   }
   return script + fmt::format(
                       "esac\nexec srun {}--kill-on-bad-exit=1 "
-                      "--cpus-per-task=\"${{SLURM_CPUS_PER_TASK:-1}}\" \"$@\" >>\"$log\" 2>&1\n",
-                      plugin.empty() ? "" : "--mpi=" + plugin + " ");
+                      "${{SLURM_CPUS_PER_TASK:+--cpus-per-task=$SLURM_CPUS_PER_TASK}} "
+                      "\"$@\" >>\"$log\" 2>&1\n",
+                      plugin.empty() ? "" : shell_line({"--mpi=" + plugin}) + " ");
 }
 
 /// Two minutes, or less where the time limit is so short that this would leave no time to train.
@@ -77,7 +78,7 @@ void submit_arrays(const Job& job, const SweepPlan& plan, const Settings& settin
   std::map<std::int64_t, std::vector<const PlannedRun*>> by_workers;
   Queue queue;
   for (const PlannedRun& run : plan.runs) {
-    const Standing standing = standing_of(plan.folder / run.name, queue);
+    const Standing standing = known_standing_of(plan.folder / run.name, queue);
     if (!standing.is_over() && !standing.is_live())
       by_workers[*run.variant.settings.workers].push_back(&run);
   }
@@ -92,9 +93,8 @@ void submit_arrays(const Job& job, const SweepPlan& plan, const Settings& settin
           scripts / fmt::format("{}-workers-{}.sbatch", workers, Checksum().add(script).text());
       replace_file(path, script);
       for (const PlannedRun* run : runs) {
-        std::error_code ignored;
         for (const char* stale : {"summary.json", log_file})
-          fs::remove(plan.folder / run->name / stale, ignored);
+          remove_if_present(plan.folder / run->name / stale);
       }
       // As words of their own, the values meet no shell. The user's come later, and so win.
       Words arguments{"--job-name=gossip-sweep",
@@ -107,10 +107,11 @@ void submit_arrays(const Job& job, const SweepPlan& plan, const Settings& settin
                       fmt::format("--signal=USR1@{}", warning_seconds(options))};
       arguments.insert(arguments.end(), options.begin(), options.end());
       arguments.push_back(path);
-      const std::string array = slurm::submit(arguments);
+      const auto [array, cluster] = slurm::submit(arguments);
       for (std::size_t task = 0; task < runs.size(); ++task) {
-        replace_file(plan.folder / runs[task]->name / job_file,
-                     to_text({{"job", fmt::format("{}_{}", array, task)}}, -1));
+        Json record{{"job", fmt::format("{}_{}", array, task)}};
+        if (!cluster.empty()) record["cluster"] = cluster;
+        replace_file(plan.folder / runs[task]->name / job_file, to_text(record, -1));
       }
       job.print(
           fmt::format("submitted {} runs of {} workers as job {}\n", runs.size(), workers, array));

@@ -1,6 +1,12 @@
 #include "system/folder_lock.hpp"
 
+#include "system/files.hpp"
+#include "system/slurm.hpp"
+
 #include <gossip/error.hpp>
+#include <gossip/launcher.hpp>
+#include <gossip/output_file.hpp>
+#include <gossip/text.hpp>
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -11,34 +17,90 @@
 #include <thread>
 
 namespace gossip::app {
+namespace {
 
-FolderLock::FolderLock(const std::filesystem::path& folder)
-    : file_(open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
-  if (file_ < 0) {
-    throw InputError(
-        fmt::format("cannot write in '{}': {}; check the path, permissions and free space",
-                    folder.string(), std::generic_category().message(errno)));
+namespace fs = std::filesystem;
+
+constexpr const char* lock_file = ".lock";
+// It has a line for each of the holder's `attempts`, such as "slurm-812 0".
+constexpr const char* holder_file = ".lock-holder";
+
+/// Returns the restartable jobs to which this process belongs, with their restarts so far.
+std::map<std::string, std::int64_t> attempts() {
+  std::map<std::string, std::int64_t> restarts;
+  if (const std::string id = from_environment(FolderLock::launch_variable); !id.empty())
+    restarts["launch-" + id] = restart_count();
+  if (!slurm::this_job().empty()) restarts["slurm-" + slurm::this_job()] = slurm::requeue_count();
+  return restarts;
+}
+
+bool belongs_to_earlier_attempt(const fs::path& folder) {
+  const auto own = attempts();
+  for (const std::string& line : split(read_if_present(folder / holder_file).value_or(""), '\n')) {
+    const Words words = split(line, ' ');
+    if (words.size() == 2 && own.contains(words[0]) && parse_integer(words[1]) < own.at(words[0]))
+      return true;
   }
+  return false;
+}
+
+void record_holder(const fs::path& folder) {
+  std::string lines;
+  for (const auto& [job, restarts] : attempts()) lines += fmt::format("{} {}\n", job, restarts);
+  if (lines.empty()) return remove_if_present(folder / holder_file);
+  replace_file(folder / holder_file, lines);
+}
+
+int open_lock(const fs::path& folder, int flags) {
+  const int descriptor = open((folder / lock_file).c_str(), flags | O_CLOEXEC, 0666);
+  if (descriptor >= 0) return descriptor;
+  const std::string cause = std::generic_category().message(errno);
+  throw InputError(fmt::format("cannot {} in '{}': {}; check the path, permissions and free space",
+                               flags == O_RDONLY ? "read the lock" : "write", folder.string(),
+                               cause));
+}
+
+bool try_lock(int descriptor, int kind) {
+  return flock(descriptor, kind | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+}  // namespace
+
+FolderLock::FolderLock(const fs::path& folder) : folder_(folder) {
+  if (is_held(folder) && belongs_to_earlier_attempt(folder)) remove_if_present(folder / lock_file);
+  file_.descriptor = open_lock(folder, O_RDWR | O_CREAT);
   // The ranks of a job whose launcher was killed take a second or two to notice.
-  constexpr int attempts = 60;
-  for (int attempt = 0; attempt < attempts; ++attempt) {
-    if (flock(file_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
+  for (int tries_left = 60; !try_lock(file_.descriptor, LOCK_EX); --tries_left) {
+    if (tries_left == 0) {
+      throw InputError(
+          fmt::format("another job is running in '{}'; stop it first, or give another folder with "
+                      "--out. If that job's node has died, delete {} in the folder",
+                      folder.string(), lock_file));
+    }
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
-  close(file_);
-  throw InputError(fmt::format(
-      "another job is running in '{}'; stop it first, or give another folder with --out",
-      folder.string()));
+  record_holder(folder);
 }
 
-bool FolderLock::is_held(const std::filesystem::path& folder) {
-  const int file = open((folder / ".lock").c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
-  const bool held = flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  close(file);
-  return held;
+FolderLock::~FolderLock() {
+  if (std::error_code ignored; !was_taken_over()) fs::remove(folder_ / holder_file, ignored);
 }
 
-FolderLock::~FolderLock() { close(file_); }
+FolderLock::File::~File() {
+  if (descriptor >= 0) close(descriptor);
+}
+
+bool FolderLock::was_taken_over() const {
+  FileStatus own{};
+  FileStatus current{};
+  return fstat(file_.descriptor, &own) == 0 && stat((folder_ / lock_file).c_str(), &current) == 0 &&
+         !is_same_file(own, current);
+}
+
+bool FolderLock::is_held(const fs::path& folder) {
+  if (!is_present(folder / lock_file)) return false;
+  const File file{open_lock(folder, O_RDONLY)};
+  return !try_lock(file.descriptor, LOCK_SH);
+}
 
 }  // namespace gossip::app

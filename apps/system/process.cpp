@@ -28,11 +28,14 @@ std::vector<char*> pointers_to(Words& words) {
   return pointers;
 }
 
-Words environment_with(const std::map<std::string, std::string>& added) {
+Words environment_for(const Process::Request& request) {
+  const auto& added = request.environment;
   Words entries;
   for (char** each = environ; *each != nullptr; ++each) {
     const std::string entry = *each;
-    if (!added.contains(entry.substr(0, entry.find('=')))) entries.push_back(entry);
+    const bool is_unset = std::ranges::any_of(
+        request.unset, [&](const std::string& prefix) { return entry.starts_with(prefix); });
+    if (!is_unset && !added.contains(entry.substr(0, entry.find('=')))) entries.push_back(entry);
   }
   for (const auto& [name, value] : added) entries.push_back(fmt::format("{}={}", name, value));
   return entries;
@@ -41,6 +44,28 @@ Words environment_with(const std::map<std::string, std::string>& added) {
 [[noreturn]] void refuse_start(const std::string& name) {
   throw Error(fmt::format("cannot start '{}': {}", name, std::generic_category().message(errno)));
 }
+
+/// Collects a child's output. Unlike a pipe, it need not be drained while the child runs.
+class MemoryFile {
+ public:
+  explicit MemoryFile(const std::string& program)
+      : descriptor_(memfd_create("output", MFD_CLOEXEC)) {
+    if (descriptor_ < 0) refuse_start(program);
+  }
+  MemoryFile(const MemoryFile&) = delete;
+  MemoryFile& operator=(const MemoryFile&) = delete;
+  ~MemoryFile() { close(descriptor_); }
+
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] std::string text() const {
+    std::string bytes(lseek(descriptor_, 0, SEEK_END), '\0');
+    bytes.resize(std::max<ssize_t>(0, pread(descriptor_, bytes.data(), bytes.size(), 0)));
+    return bytes;
+  }
+
+ private:
+  int descriptor_;
+};
 
 }  // namespace
 
@@ -51,7 +76,7 @@ Process::Process(const Request& request) {
     throw InputError(fmt::format("there is no program '{}'; install it, or put it on the PATH",
                                  command.front()));
   }
-  Words environment = environment_with(request.environment);
+  Words environment = environment_for(request);
   const std::vector<char*> arguments = pointers_to(command);
   const std::vector<char*> variables = pointers_to(environment);
   cpu_set_t cores{};
@@ -70,7 +95,7 @@ Process::Process(const Request& request) {
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   if (request.output >= 0) {
     dup2(request.output, STDOUT_FILENO);
-    dup2(request.output, STDERR_FILENO);
+    dup2(request.errors >= 0 ? request.errors : request.output, STDERR_FILENO);
   }
   execve(program->c_str(), arguments.data(), variables.data());
   _exit(126);
@@ -104,17 +129,23 @@ void Process::signal(int number) const {
 }
 
 Captured capture(const Words& command, double seconds) {
-  // A file, since a pipe would have to be drained meanwhile.
-  const auto close_file = [](std::FILE* open) { std::fclose(open); };
-  const std::unique_ptr<std::FILE, decltype(close_file)> file(
-      fdopen(memfd_create("output", MFD_CLOEXEC), "r"));
-  if (!file) refuse_start(command.front());
-  Captured captured{
-      Process({.command = command, .output = fileno(file.get())}).wait(seconds).value_or(124), ""};
-  std::fseek(file.get(), 0, SEEK_SET);
-  for (int letter = 0; (letter = std::fgetc(file.get())) != EOF;)
-    captured.text += static_cast<char>(letter);
-  return captured;
+  const MemoryFile both(command.front());
+  Process process({.command = command, .output = both.descriptor()});
+  return {process.wait(seconds).value_or(Reply::timed_out), both.text()};
+}
+
+Reply query(Process::Request request, double seconds) {
+  const MemoryFile output(request.command.front());
+  const MemoryFile errors(request.command.front());
+  request.output = output.descriptor();
+  request.errors = errors.descriptor();
+  return {Process(request).wait(seconds).value_or(Reply::timed_out), output.text(), errors.text()};
+}
+
+std::string Reply::complaint() const {
+  if (status == timed_out) return "it did not answer in time";
+  const std::string text(trim(errors + output));
+  return text.empty() ? fmt::format("it ended with status {}", status) : text;
 }
 
 std::optional<fs::path> find_program(const std::string& name) {

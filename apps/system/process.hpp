@@ -23,6 +23,10 @@ class Process {
     int output = -1;
     /// To which it is bound, if any.
     std::vector<int> cores{};
+    /// A descriptor for its errors, if they are to be kept apart from `output`.
+    int errors = -1;
+    /// It inherits no variable whose name starts with one of these.
+    Words unset{};
   };
 
   /// Throws an InputError if there is no such program.
@@ -47,6 +51,20 @@ struct Captured {
 };
 
 Captured capture(const Words& command, double seconds = 60);
+
+struct Reply {
+  static constexpr int timed_out = 124;
+
+  /// Says why the command failed.
+  [[nodiscard]] std::string complaint() const;
+
+  int status;
+  std::string output;
+  std::string errors;
+};
+
+/// Runs a command whose output is to be parsed, and so must be free of its warnings.
+Reply query(Process::Request request, double seconds = 60);
 
 /// As a shell would look for it.
 std::optional<std::filesystem::path> find_program(const std::string& name);

@@ -1,10 +1,12 @@
 #include "system/starter.hpp"
 
+#include "system/folder_lock.hpp"
 #include "system/host_file.hpp"
 #include "system/slurm.hpp"
 
 #include <gossip/catalogue.hpp>
 #include <gossip/error.hpp>
+#include <gossip/launcher.hpp>
 #include <gossip/text.hpp>
 
 #include <fmt/format.h>
@@ -31,6 +33,24 @@ int slots_on(const std::vector<Host>& hosts) {
 std::optional<int> number_in_environment(const char* name) {
   const std::optional<std::int64_t> number = parse_integer(from_environment(name));
   return number && *number > 0 ? std::optional(static_cast<int>(*number)) : std::nullopt;
+}
+
+enum class MpiFamily { open_mpi, intel, mpich };
+
+std::optional<MpiFamily> family_named_in(const std::string& text) {
+  const auto names = [&](const char* word) { return text.find(word) != std::string::npos; };
+  if (names("Open MPI") || names("OpenRTE")) return MpiFamily::open_mpi;
+  if (names("Intel(R) MPI")) return MpiFamily::intel;
+  if (names("HYDRA")) return MpiFamily::mpich;
+  return std::nullopt;
+}
+
+/// The mpirun on the PATH may belong to the launched program's MPI rather than to this program's,
+/// so the linked library decides only if mpirun does not identify itself.
+MpiFamily family_of_mpirun() {
+  const MpiFamily linked = family_named_in(mpi_library()).value_or(MpiFamily::mpich);
+  if (!find_program("mpirun")) return linked;
+  return family_named_in(capture({"mpirun", "--version"}).text).value_or(linked);
 }
 
 class Mpirun final : public Starter {
@@ -60,23 +80,33 @@ class Mpirun final : public Starter {
 
  private:
   [[nodiscard]] Words command_on(const std::vector<Host>& hosts, int workers) const {
-    // Bound to one core, a rank would share it with its progress thread.
-    Words words{"mpirun", "-n", std::to_string(workers), "--bind-to", "none"};
-    if (open_mpi_) {
-      words.insert(words.end(), {"--oversubscribe", "-x", "GOSSIP_RESTART_COUNT"});
+    Words words{"mpirun", "-n", std::to_string(workers)};
+    // Bound to one core, a rank would share it with its progress thread. Intel MPI ignores the
+    // flag, and divides all cores among the ranks.
+    if (family_ != MpiFamily::intel) words.insert(words.end(), {"--bind-to", "none"});
+    const bool is_open_mpi = family_ == MpiFamily::open_mpi;
+    if (is_open_mpi) {
+      words.insert(words.end(), {"--oversubscribe", "-x", "GOSSIP_RESTART_COUNT", "-x",
+                                 FolderLock::launch_variable});
       if (geteuid() == 0) words.emplace_back("--allow-run-as-root");
     }
     Words listed;
-    for (const Host& host : hosts) listed.push_back(fmt::format("{}:{}", host.name, host.slots));
-    if (!listed.empty()) {
-      words.insert(words.end(),
-                   {open_mpi_ ? "--host" : "-hosts", fmt::to_string(fmt::join(listed, ","))});
+    for (const Host& host : hosts) {
+      if (family_ == MpiFamily::intel) {
+        listed.insert(listed.end(), std::min(host.slots, workers), host.name);  // It has no NAME:N.
+      } else {
+        listed.push_back(fmt::format("{}:{}", host.name, host.slots));
+      }
     }
+    if (listed.empty()) return words;
+    if (family_ == MpiFamily::intel) words.insert(words.end(), {"-ppn", "1"});
+    words.insert(words.end(),
+                 {is_open_mpi ? "--host" : "-hosts", fmt::to_string(fmt::join(listed, ","))});
     return words;
   }
 
   std::string host_file_;
-  bool open_mpi_ = is_open_mpi();
+  MpiFamily family_ = family_of_mpirun();
   std::vector<Host> hosts_;
 };
 
@@ -91,20 +121,27 @@ class Srun final : public Starter {
   int find_slots(int workers) override {
     const std::optional<int> allocated = number_in_environment("SLURM_JOB_NUM_NODES");
     if (!allocated) return workers;  // srun asks for its own
-    survivors_ = slurm::working_nodes();
-    const int left = static_cast<int>(survivors_.size());
-    if (left < *allocated) return std::min(workers, (workers + *allocated - 1) / *allocated * left);
     survivors_.clear();
-    return workers;
+    const std::optional<Words> nodes = slurm::working_nodes();
+    if (!nodes || std::ssize(*nodes) >= *allocated) return workers;
+    survivors_ = *nodes;
+    const int per_node = (workers + *allocated - 1) / *allocated;
+    return std::min(workers, per_node * static_cast<int>(survivors_.size()));
   }
+
+  [[nodiscard]] bool starts_slurm_step() const override { return true; }
 
   [[nodiscard]] Words command(int workers) const override {
     Words words{"srun", fmt::format("--ntasks={}", workers), "--kill-on-bad-exit=1",
                 "--export=ALL"};
     if (!plugin_.empty()) words.push_back("--mpi=" + plugin_);
-    // srun does not inherit this from sbatch.
-    const int cores = number_in_environment("SLURM_CPUS_PER_TASK").value_or(1);
-    words.push_back(fmt::format("--cpus-per-task={}", cores));
+    // Started from another step, such as a shell, srun would wait for that step's cores.
+    if (!from_environment("SLURM_STEP_ID").empty()) words.emplace_back("--overlap");
+    // srun does not inherit the job's --cpus-per-task. The flag limits the step to that many cores,
+    // so it is passed only if the user has asked for it.
+    std::optional<int> cores = number_in_environment("SRUN_CPUS_PER_TASK");
+    if (!cores) cores = number_in_environment("SLURM_CPUS_PER_TASK");
+    if (cores) words.push_back(fmt::format("--cpus-per-task={}", *cores));
     words.emplace_back(cores > 1 ? "--cpu-bind=cores" : "--cpu-bind=none");
     if (!survivors_.empty()) {
       const auto used =
@@ -121,11 +158,6 @@ class Srun final : public Starter {
 };
 
 }  // namespace
-
-bool is_open_mpi() {
-  if (!find_program("mpirun")) return true;
-  return capture({"mpirun", "--version"}).text.find("HYDRA") == std::string::npos;
-}
 
 std::unique_ptr<Starter> make_starter(const std::string& name, const std::string& host_file) {
   if (name != "auto" && name != "mpirun" && name != "srun") {

@@ -17,10 +17,10 @@ class Starter {
   virtual int find_slots(int workers) = 0;
   /// The words before the program's, for the slots last found.
   [[nodiscard]] virtual Words command(int workers) const = 0;
+  /// Returns true if the ranks run as a Slurm job step, and so receive the signals that Slurm
+  /// sends.
+  [[nodiscard]] virtual bool starts_slurm_step() const { return false; }
 };
-
-/// Rather than MPICH, going by the `mpirun` on the PATH.
-bool is_open_mpi();
 
 /// `name` is "mpirun", "srun", or "auto": srun in a Slurm job that has an MPI plugin. The path of
 /// the host file may be empty.

@@ -7,6 +7,7 @@ namespace gossip::app {
 namespace {
 
 std::atomic<int> received = 0;
+std::atomic<bool> terminated = false;
 static_assert(decltype(received)::is_always_lock_free);
 
 }  // namespace
@@ -14,12 +15,17 @@ static_assert(decltype(received)::is_always_lock_free);
 void listen_for(std::initializer_list<int> signals) {
   for (const int number : signals) {
     struct sigaction action{};
-    action.sa_handler = [](int /*number*/) { ++received; };
+    action.sa_handler = [](int arrived) {
+      if (arrived == SIGTERM) terminated = true;
+      ++received;
+    };
     action.sa_flags = static_cast<int>(number == SIGINT ? SA_RESTART | SA_RESETHAND : SA_RESTART);
     sigaction(number, &action, nullptr);
   }
 }
 
 int stop_signals_received() { return received.load(std::memory_order_relaxed); }
+
+bool has_received_sigterm() { return terminated; }
 
 }  // namespace gossip::app

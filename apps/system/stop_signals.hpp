@@ -10,4 +10,6 @@ void listen_for(std::initializer_list<int> signals);
 /// Cheap enough for every step.
 int stop_signals_received();
 
+bool has_received_sigterm();
+
 }  // namespace gossip::app

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "system/files.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include <filesystem>
@@ -16,10 +18,10 @@ inline std::string to_text(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-/// An empty object if there is none that can be read.
+/// Returns an empty object if the file is missing or holds none. An I/O error is an InputError.
 inline Json read_json(const std::filesystem::path& path) {
-  std::ifstream file(path);
-  const Json object = Json::parse(file, nullptr, /*allow_exceptions=*/false);
+  const Json object =
+      Json::parse(read_if_present(path).value_or(""), nullptr, /*allow_exceptions=*/false);
   return object.is_object() ? object : Json::object();
 }
 

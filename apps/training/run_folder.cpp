@@ -20,20 +20,21 @@ namespace fs = std::filesystem;
 constexpr std::array run_files{"summary.json", "model.safetensors", "best.safetensors",
                                "metrics.jsonl", "config.toml"};
 
-bool is_there(const fs::path& path) {
+/// Returns true only if the file is certainly missing: a passing I/O error must not end a run.
+bool is_gone(const fs::path& path) {
   std::error_code ignored;
-  return fs::exists(path, ignored);
+  return fs::status(path, ignored).type() == fs::file_type::not_found;
 }
 
 }  // namespace
 
-std::string unused_run_name() {
+std::string unused_run_name(const std::string& prefix) {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   localtime_r(&now, &local);
-  const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", local);
+  const std::string stem = fmt::format("{}{:%Y%m%d-%H%M%S}", prefix, local);
   std::string name = stem;
-  for (int number = 2; is_there(name); ++number) name = fmt::format("{}-{}", stem, number);
+  for (int number = 2; is_present(name); ++number) name = fmt::format("{}-{}", stem, number);
   return name;
 }
 
@@ -69,7 +70,7 @@ void RunFolder::refuse_earlier_run() const {
                     path_.string()));
   }
   const auto* const file =
-      std::ranges::find_if(run_files, [&](const char* name) { return is_there(path_ / name); });
+      std::ranges::find_if(run_files, [&](const char* name) { return is_present(path_ / name); });
   if (file == run_files.end() && !has_checkpoints) return;
   throw InputError(fmt::format(
       "'{}' already holds a run (it has {}); give another folder with --out, or pass {}--overwrite",
@@ -80,28 +81,64 @@ void RunFolder::refuse_earlier_run() const {
 void RunFolder::claim(Communicator& world, std::optional<std::uint64_t> metrics_kept) {
   world.together([&] {
     if (world.rank() != 0) return;
-    std::error_code ignored;
     if (!metrics_kept) prune_checkpoints(checkpoints(), 0);
     for (const char* file : std::span(run_files).first(metrics_kept ? 1 : run_files.size())) {
-      fs::remove(path_ / file, ignored);
+      remove_if_present(path_ / file);
     }
-    replace_file(path_ / "config.toml", to_config(portable(settings_), command_));
+    config_ = to_config(portable(settings_), command_);
+    replace_file(path_ / "config.toml", config_);
     metrics_.emplace(path_ / "metrics.jsonl", metrics_kept.value_or(0));
+    metrics_file_ = status_if_present(path_ / "metrics.jsonl");
   });
   claimed_ = true;
 }
 
-void RunFolder::append_metrics(const Json& record) { metrics_->write(to_text(record, -1)); }
+bool RunFolder::is_lost() const {
+  if (!metrics_file_) return false;
+  // Writes to an open file succeed even after it has been deleted, so its name must be checked.
+  const fs::path metrics = path_ / "metrics.jsonl";
+  FileStatus current{};
+  const bool is_replaced =
+      stat(metrics.c_str(), &current) == 0 && !is_same_file(current, *metrics_file_);
+  return is_replaced || is_gone(metrics) || lock_->was_taken_over();
+}
+
+void RunFolder::require_intact() {
+  last_check_ = std::chrono::steady_clock::now();
+  if (is_lost()) {
+    throw InputError(fmt::format(
+        "'{}' or its metrics.jsonl was deleted, moved or taken by another job during the run; "
+        "start again, with --resume if the checkpoints are still there",
+        path_.string()));
+  }
+  if (!is_gone(path_ / "config.toml")) return;
+  replace_file(path_ / "config.toml", config_);
+  fmt::print(stderr, "warning: config.toml was deleted during the run, and is written again\n");
+}
+
+OutputFile& RunFolder::metrics() {
+  require_intact();
+  return *metrics_;
+}
+
+void RunFolder::append_metrics(const Json& record) {
+  // On a shared file system, a check for every record would slow down short steps.
+  if (std::chrono::steady_clock::now() - last_check_ > std::chrono::seconds(1)) require_intact();
+  metrics_->write(to_text(record, -1));
+}
 
 void RunFolder::write_model(std::string_view safetensors) {
+  require_intact();
   replace_file(path_ / "model.safetensors", safetensors);
 }
 
 void RunFolder::write_best_model(std::string_view safetensors) {
+  require_intact();
   replace_file(path_ / "best.safetensors", safetensors);
 }
 
 void RunFolder::write_summary(const Json& summary) {
+  if (metrics_) require_intact();  // Any rank may record a failure, but only rank 0 can check.
   replace_file(path_ / "summary.json", to_text(summary, 2));
   summarised_ = true;
 }

@@ -8,6 +8,7 @@
 #include <gossip/output_file.hpp>
 
 #include <atomic>
+#include <chrono>
 #include <mutex>
 
 namespace gossip::app {
@@ -27,7 +28,8 @@ class RunFolder {
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path checkpoints() const { return path_ / "checkpoints"; }
-  [[nodiscard]] OutputFile& metrics() { return *metrics_; }
+  /// Like the functions below, it throws an InputError if the folder is no longer this run's.
+  [[nodiscard]] OutputFile& metrics();
 
   void append_metrics(const Json& record);
   void write_model(std::string_view safetensors);
@@ -41,22 +43,28 @@ class RunFolder {
 
  private:
   void refuse_earlier_run() const;
+  /// Returns true if the folder has been deleted, moved or taken by another job.
+  [[nodiscard]] bool is_lost() const;
+  void require_intact();
 
   Settings settings_;
   Command command_;
   std::filesystem::path path_;
   std::optional<FolderLock> lock_;
   std::optional<OutputFile> metrics_;
+  std::optional<FileStatus> metrics_file_;
+  std::string config_;
+  std::chrono::steady_clock::time_point last_check_;
   std::once_flag named_once_;
   std::atomic<bool> claimed_ = false;
   bool summarised_ = false;
   std::atomic<std::int64_t> steps_ = 0;
 };
 
-/// runs/DATE-TIME, or that with a number.
-std::string unused_run_name();
+/// Returns `prefix` followed by the date and time, and by a number if that name is taken.
+std::string unused_run_name(const std::string& prefix = "runs/");
 
-/// An empty object if the folder has none that can be read.
+/// Returns an empty object if the folder has none.
 Json read_summary(const std::filesystem::path& folder);
 
 }  // namespace gossip::app

@@ -1,8 +1,10 @@
 import os
+import pty
+import shlex
 import signal
 
 import slurm
-from harness import GOSSIP, QUADRATIC, ROOT, Run, wait_for
+from harness import BIN, GOSSIP, QUADRATIC, ROOT, Run, wait_for
 
 EXAMPLES = ROOT / "examples/slurm"
 
@@ -51,6 +53,38 @@ class BatchTest(slurm.SlurmTest):
         os.kill(next(int(words[0]) for words in steps if words[2:4] == ["0", "2"]), signal.SIGKILL)
         self.wait_for_completion(job)
         self.assertEqual((run.summary["restarts"], run.summary["steps"]), (1, 300))
+
+    def test_the_warning_reaches_ranks_that_mpirun_has_started(self):
+        run = Run(self.new_path())
+        train = (GOSSIP, "train", *QUADRATIC, "--steps", 400, "--compute-time", "10ms")
+        train += ("--checkpoint-every", 30, "--resume", "--requeue", "--out", run.folder)
+        line = shlex.join(map(str, (GOSSIP, "launch", "--launcher", "mpirun", "--", *train)))
+        script = self.write_file(f"#!/bin/sh\n{line}\n")
+        job = self.slurm("sbatch", "--parsable", "--ntasks=2", script)
+        self.wait_for_progress(run)
+        self.slurm("scancel", "--signal=USR1", job)  # Like --signal, it goes to the steps only.
+        self.start_again(job)
+        self.wait_for_completion(job)
+        self.assertEqual((run.summary["steps"], len(run.summary["resumes"])), (400, 1))
+
+    def test_commands_in_the_shell_of_a_step_do_not_wait_for_its_other_tasks(self):
+        train = shlex.join(map(str, (GOSSIP, "train", *QUADRATIC)))
+        script = self.write_file(
+            '[ "$SLURM_PROCID" = 0 ] || exit 0\n'
+            "set -m\n"  # An interactive shell has this job control.
+            "exec >output.txt\n"
+            f"{train} --workers 3 --out simulated\n"
+            f"{shlex.quote(str(BIN / 'minimal'))} 2>embedded.txt\n"
+            f"gossip launch -n 2 -- {train} --out launched\n"
+        )
+        terminal, tty = pty.openpty()
+        self.addCleanup(os.close, terminal)
+        self.addCleanup(os.close, tty)
+        srun = f'exec srun -n 4 --pty bash "$0" <>{os.ttyname(tty)} >&0'
+        self.finish(self.start("sh", "-c", srun, script, env=self.cluster), timeout=120)
+        simulated, launched = (Run(self.scratch / name) for name in ("simulated", "launched"))
+        self.assertEqual((simulated.summary["workers"], launched.summary["workers"]), (3, 2))
+        self.assertIn("'srun --pty' shell", (self.scratch / "embedded.txt").read_text())
 
     def test_the_doctor_runs_as_a_job(self):
         job = self.submit("doctor.sbatch")

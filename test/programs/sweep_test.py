@@ -5,6 +5,7 @@ import signal
 
 import slurm
 from harness import BIN, GOSSIP, HAS_TORCH, ROOT, TRAJECTORIES, ProgramTest, Run, wait_for
+from mocks import with_mocks
 
 BASE = f"""[base]
 model = "quadratic"
@@ -115,6 +116,34 @@ class SweepTest(Sweeping):
         )
         self.assertEqual(self.models(), self.simulated_models(SMALL))
 
+    def test_a_run_is_not_submitted_again_while_its_job_may_be_queued(self):
+        def sweep(squeue, *flags, status=0):
+            sbatch = "echo '41;far'; echo 'sbatch: warning: no time limit' >&2"
+            env = with_mocks(self.scratch, srun="echo pmix pmi2", sbatch=sbatch, squeue=squeue)
+            return self.sweep(BASE, "--launcher", "slurm", *flags, env=env, status=status)
+
+        queued = 'case "$*" in *--all*--clusters=far*) echo "41_0 PENDING";; esac'
+        self.assertIn("as job 41\n", sweep(queued).stdout)
+        self.assertNotIn("submitted", sweep(queued).stdout)
+        busy = "echo 'Socket timed out' >&2; exit 1"
+        self.assertRegex(sweep(busy, "--status").stdout, "unknown +run: .*Socket timed out")
+        self.assert_one_error(sweep(busy, status=1), "try again later")
+        self.assertIn("submitted", sweep("echo 'squeue: warning: something' >&2").stdout)
+
+    def test_a_file_that_cannot_be_read_neither_repeats_a_run_nor_sets_it_aside(self):
+        graph = self.write_file("0 1\n1 2\n2 3\n")
+        text = BASE + f'topology = "file:{graph}"\n'
+        self.sweep(text)
+        run = self.runs()["run"]
+        files = run.files()
+        for path in (run.folder / "summary.json", run.folder / "run.json", graph):
+            away = path.rename(self.new_path())
+            path.symlink_to(path.name)  # Like ESTALE, ELOOP says nothing about the file.
+            output = self.sweep(text, status=2)
+            self.assertIn("symbolic links", output.stdout + output.stderr)
+            away.replace(path)
+            self.assertEqual((list(self.runs()), run.files()), (["run"], files))
+
     def test_a_bad_file_is_refused_with_its_line(self):
         many = list(range(400))
         for words, text in (
@@ -147,6 +176,19 @@ class SweepTest(Sweeping):
 
 
 class ArrayTest(Sweeping, slurm.SlurmTest):
+    def test_the_users_filters_do_not_hide_a_queued_run(self):
+        command = (BASE + "[slurm]\nhold = true\n", "--launcher", "slurm")
+        env = self.cluster | {"SQUEUE_STATES": "running"}
+        self.assertIn("submitted", self.sweep(*command, env=env).stdout)
+        self.assertIn("1 runs: 1 queued", self.sweep(*command, env=env).stdout.splitlines()[0])
+        (script,) = self.out.glob("slurm/*.sbatch")
+        task = with_mocks(self.scratch, srun='echo "$*"') | {"SLURM_ARRAY_TASK_ID": "0"}
+        self.call("bash", script, env=task)
+        self.call("bash", script, env=task | {"SLURM_CPUS_PER_TASK": "3"})
+        usual, chosen = (self.out / "run/log.txt").read_text().splitlines()
+        self.assertNotIn("--cpus-per-task", usual)
+        self.assertIn("--cpus-per-task=3", chosen)
+
     def test_arrays_requeue_and_give_the_simulated_models(self):
         comment = "it's $(touch hacked) \"; `id`"
         text = SMALL.replace(
