@@ -13,6 +13,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -36,12 +37,12 @@ std::map<std::string, std::int64_t> attempts() {
 
 bool belongs_to_earlier_attempt(const fs::path& folder) {
   const auto own = attempts();
-  for (const std::string& line : split(read_if_present(folder / holder_file).value_or(""), '\n')) {
+  const Words lines = split(read_if_present(folder / holder_file).value_or(""), '\n');
+  return std::ranges::any_of(lines, [&](const std::string& line) {
     const Words words = split(line, ' ');
-    if (words.size() == 2 && own.contains(words[0]) && parse_integer(words[1]) < own.at(words[0]))
-      return true;
-  }
-  return false;
+    return words.size() == 2 && own.contains(words[0]) &&
+           parse_integer(words[1]) < own.at(words[0]);
+  });
 }
 
 void record_holder(const fs::path& folder) {
