@@ -71,7 +71,7 @@ void Replica::restart_from(std::span<const float> model) {
   stepper_->algorithm().finish_rounds();
   settle();
   set_values(tensors().parameters(), model, options_.stream);
-  stepper_->reset();
+  stepper_->reset_history();
 }
 
 void Replica::compare_replicas() {

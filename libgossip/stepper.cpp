@@ -44,7 +44,7 @@ void Stepper::begin(bool workers_agree) {
   if (group_ && !workers_agree) group_->gather();
 }
 
-void Stepper::reset() {
+void Stepper::reset_history() {
   worker_->state.reset(history_of(*worker_->plan));
   begin(/*workers_agree=*/true);
 }

@@ -19,7 +19,7 @@ class Stepper {
   /// Collective. The tensors hold their starting values.
   void begin(bool workers_agree);
   /// Collective. Forgets the history, and begins again from tensors that are equal on all workers.
-  void reset();
+  void reset_history();
   /// An idle worker has no gradient.
   void step(double lr, bool idle);
   /// Collective.

@@ -16,7 +16,7 @@ namespace gossip::app {
 namespace {
 
 struct Program {
-  Translation (*translate)(OldFlags&);
+  Translation (*translate)(OldFlags&) = nullptr;
   Syntax syntax;
 };
 

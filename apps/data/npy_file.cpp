@@ -80,7 +80,7 @@ template <class Stored>
 std::string spell_number(std::string_view item, bool big_endian) {
   // The shortest digits of a large float32 are not those of the whole number that it holds.
   using Exact = std::conditional_t<std::is_integral_v<Stored>, decltype(+Stored()), double>;
-  return fmt::to_string(Exact{decode<Stored>(item.data(), big_endian)});
+  return fmt::to_string(Exact{decode<Stored>(&item.front(), big_endian)});
 }
 
 std::string spell_bytes(std::string_view item, bool /*big_endian*/) {

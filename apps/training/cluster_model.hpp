@@ -39,7 +39,7 @@ class ClusterModel {
   auto optimize(Communicator& world, const Work& work) const {
     if (compute_seconds_ || !is_virtual(world)) return work();
     const double start = own_seconds(world);
-    const auto result = work();
+    auto result = work();
     world.spend(own_seconds(world) - start);
     return result;
   }

@@ -7,10 +7,10 @@
 namespace gossip::simd {
 
 struct SgdRates {
-  float rate;
-  float weight_decay;
-  float momentum;
-  bool nesterov;
+  float rate = 0;
+  float weight_decay = 0;
+  float momentum = 0;
+  bool nesterov = false;
   float gradient_weight = 1;
 };
 

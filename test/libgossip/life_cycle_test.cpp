@@ -90,7 +90,10 @@ class Trainer {
 
   [[nodiscard]] const Floats& z() { return bowl_.z(); }
 
-  void run(const Action& action) {
+  void run(const Action& action) { action.is_neutral() ? run_neutral(action.kind) : apply(action); }
+
+ private:
+  void apply(const Action& action) {
     switch (action.kind) {
       case Kind::step:
         CHECK(bowl_.step(*optimizer_).warnings.empty());
@@ -112,11 +115,10 @@ class Trainer {
         frozen_[action.tensor()] = !frozen_[action.tensor()];
         return bind_gradients();
       default:
-        return run_neutral(action.kind);
+        return;
     }
   }
 
- private:
   void change_weights(const Action& action) {
     Floats weights = z();
     for (float& weight : weights) weight += action.shift();
@@ -135,7 +137,7 @@ class Trainer {
       optimizer_.emplace(world_, bowl_.parameters(), options_);
       bind_gradients();
     } else {
-      for (const Kind detour : {Kind::set_peers, Kind::set_lr, Kind::step}) run({detour, 1});
+      for (const Kind detour : {Kind::set_peers, Kind::set_lr, Kind::step}) apply({detour, 1});
     }
     CHECK(optimizer_->load(folder_).value().exact);
   }
