@@ -8,6 +8,7 @@ gossip_library(gossip_engine
   checkpoints/format_1.cpp checkpoints/integrity.cpp
   checkpoints/load.cpp checkpoints/manifest.cpp checkpoints/pool.cpp checkpoints/safetensors_reader.cpp
   checkpoints/safetensors_writer.cpp checkpoints/save.cpp checkpoints/setup.cpp checkpoints/shelf.cpp
+  checkpoints/memory_order.cpp
   kernels/backend.cpp kernels/cpu_backend.cpp kernels/descent_kernels.cpp kernels/division.cpp
   transport/diagnosis.cpp transport/launcher.cpp transport/mpi_engine.cpp transport/mpi_runtime.cpp
   transport/mpi_main_thread.cpp transport/mpi_transport.cpp transport/progress_thread.cpp

@@ -2,6 +2,7 @@
 
 #include <gossip/buffer.hpp>
 #include <gossip/buffers.hpp>
+#include <gossip/checksum.hpp>
 
 namespace gossip {
 
@@ -28,10 +29,25 @@ std::vector<float> mean_of(Communicator& world, const std::vector<Parameter>& bu
                            Stream stream) {
   require_same_tensors(world, buffers);
   std::vector<float> mean = values_of(buffers, stream);
-  std::vector<double> sums(mean.begin(), mean.end());
+  std::vector<std::span<float>> parts;
+  std::vector<std::uint32_t> checksums;
+  for (std::span<float> rest = mean; const Parameter& buffer : buffers) {
+    checksums.push_back(Checksum().add(parts.emplace_back(rest.first(buffer.value.size))).value());
+    checksums.push_back(~checksums.back());  // One maximum then gives the minimum too.
+    rest = rest.subspan(buffer.value.size);
+  }
+  world.all_reduce(std::span(checksums), Reduction::max);
+
+  // A tensor that all workers agree on, such as a frozen one, is not sent.
+  std::vector<double> sums;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (checksums[2 * i] == ~checksums[2 * i + 1]) parts[i] = {};
+    sums.insert(sums.end(), parts[i].begin(), parts[i].end());
+  }
   world.all_reduce(std::span(sums));
-  for (std::size_t i = 0; i < mean.size(); ++i)
-    mean[i] = static_cast<float>(sums[i] / world.size());
+  for (auto sum = sums.begin(); const std::span<float> part : parts) {
+    for (float& value : part) value = static_cast<float>(*sum++ / world.size());
+  }
   return mean;
 }
 

@@ -49,8 +49,10 @@ std::vector<std::string> load_initial_weights(Model& model, const std::string& p
     }
     const std::vector<std::int64_t>& shape = file.entries().at(found.mapped()).shape;
     const std::vector<float> values = file.floats(found.mapped());
-    if (values.size() == tensor.value.size && (tensor.shape.empty() || shape == tensor.shape)) {
-      set_values({tensor}, values, model.stream());
+    // Release 0.1 stored a channels-last tensor flat, in the order of its memory.
+    const bool is_flat = tensor.shape.empty() || (!tensor.strides.empty() && shape.size() == 1);
+    if (values.size() == tensor.value.size && (is_flat || shape == tensor.shape)) {
+      set_values({tensor}, is_flat ? values : in_memory_order(tensor, values), model.stream());
       continue;
     }
     const bool has_other_classes =

@@ -32,14 +32,21 @@ std::vector<fs::path> candidates(Communicator& world, const fs::path& folder) {
 
 /// Returns an empty string if the tensors are the stored ones.
 std::string model_difference(const Manifest& manifest, const std::vector<Parameter>& own) {
-  const auto describe = [](const std::string& name, const std::vector<std::int64_t>& shape) {
-    return fmt::format("'{}' of shape [{}]", name, fmt::join(shape, ", "));
+  const auto describe = [](const auto& tensor) {
+    return fmt::format("'{}' of shape [{}]", tensor.name, fmt::join(tensor.shape, ", ")) +
+           (tensor.strides.empty()
+                ? ""
+                : fmt::format(" and strides [{}]", fmt::join(tensor.strides, ", ")));
+  };
+  const auto as_stored = [&](const Parameter& tensor) {
+    // Format 1 holds a tensor that is not row-major as a flat one.
+    const bool is_flat = manifest.format == 1 && !tensor.strides.empty();
+    return is_flat ? stored({tensor.name, tensor.value}) : stored(tensor);
   };
   for (std::size_t i = 0; i < std::max(own.size(), manifest.tensors.size()); ++i) {
-    const std::string there = i < manifest.tensors.size()
-                                  ? describe(manifest.tensors[i].name, manifest.tensors[i].shape)
-                                  : "no tensor";
-    const std::string here = i < own.size() ? describe(own[i].name, stored(own[i]).shape) : "none";
+    const std::string there =
+        i < manifest.tensors.size() ? describe(manifest.tensors[i]) : "no tensor";
+    const std::string here = i < own.size() ? describe(as_stored(own[i])) : "none";
     if (here != there) return fmt::format("it has {} where this one has {}", there, here);
   }
   return "";
@@ -77,6 +84,8 @@ void read_average(const fs::path& checkpoint, const Manifest& manifest,
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const View& value = tensors[i].value;
     file.read(manifest.tensors[i].name, value.data, value.size * sizeof(float));
+    if (manifest.tensors[i].strides.empty()) continue;
+    std::ranges::copy(in_memory_order(tensors[i], {value.data, value.size}), value.data);
   }
 }
 

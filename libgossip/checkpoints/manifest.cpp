@@ -11,7 +11,7 @@
 
 namespace gossip {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Tensor, name, shape)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Manifest::Tensor, name, shape, strides)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Seal, bytes, crc32)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, step, workers, group_size, peers, lr, setup, tensors,
                                    files, format)

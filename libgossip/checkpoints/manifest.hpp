@@ -15,6 +15,8 @@ struct Manifest {
   struct Tensor {
     std::string name;
     std::vector<std::int64_t> shape;
+    /// The order of the ranks' files. The average model is always row-major.
+    std::vector<std::int64_t> strides{};
 
     friend bool operator==(const Tensor&, const Tensor&) = default;
   };

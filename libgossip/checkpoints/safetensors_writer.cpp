@@ -20,7 +20,8 @@ StoredTensor stored(const Parameter& parameter) {
           parameter.shape.empty() ? flat_shape : parameter.shape,
           value.data,
           value.size * sizeof(float),
-          value.device};
+          value.device,
+          checked_strides(parameter)};
 }
 
 void write_safetensors(std::vector<StoredTensor> tensors,
@@ -47,6 +48,13 @@ void write_safetensors(std::vector<StoredTensor> tensors,
 
   std::string staged;
   for (const StoredTensor& tensor : tensors) {
+    if (!tensor.strides.empty()) {
+      std::vector<float> values(tensor.bytes / sizeof(float));
+      copy_bytes(values.data(), tensor.data, tensor.bytes, tensor.device, stream);
+      values = in_row_major_order(tensor, values);
+      write({reinterpret_cast<const char*>(values.data()), tensor.bytes});
+      continue;
+    }
     for (std::size_t done = 0; done < tensor.bytes; done += staged.size()) {
       staged.resize(std::min(staging_bytes, tensor.bytes - done));
       copy_bytes(staged.data(), static_cast<const char*>(tensor.data) + done, staged.size(),

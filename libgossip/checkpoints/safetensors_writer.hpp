@@ -16,7 +16,14 @@ struct StoredTensor {
   const void* data;
   std::size_t bytes;
   Device device{};
+  /// Of floats that are not in row-major order.
+  std::vector<std::int64_t> strides{};
 };
+
+/// Returns the parameter's strides, with 0 for an extent of 1. Throws unless they are dense.
+std::vector<std::int64_t> checked_strides(const Parameter& parameter);
+
+std::vector<float> in_row_major_order(const StoredTensor& tensor, std::span<const float> memory);
 
 /// A parameter's value.
 StoredTensor stored(const Parameter& parameter);

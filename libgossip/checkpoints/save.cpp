@@ -90,7 +90,7 @@ fs::path Replica::save(const fs::path& folder, const Extras& extras, int keep) {
     tensor.data =
         i < trained ? mean.as<float>().data() + offset : mean_buffers.data() + (offset - elements);
     tensor.device = i < trained ? mean.device() : Device::cpu();
-    manifest.tensors.push_back({tensor.name, tensor.shape});
+    manifest.tensors.push_back({tensor.name, tensor.shape, tensor.strides});
   }
 
   const bool leads = world_.rank() == 0;

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@ namespace gossip {
 std::string to_safetensors(const std::vector<Parameter>& parameters,
                            const std::map<std::string, std::string>& metadata = {},
                            Stream stream = {});
+
+/// Puts row-major values, as a file holds them, in the order of the parameter's strides.
+std::vector<float> in_memory_order(const Parameter& parameter, std::span<const float> values);
 
 /// Reads tensors from a safetensors file as they are asked for. All faults are InputErrors.
 class SafetensorsFile {
