@@ -15,6 +15,7 @@ gossip_library(gossip_engine
   transport/roll_call.cpp transport/scheduler.cpp
   transport/simulate.cpp transport/simulation.cpp transport/transport.cpp
   agreement.cpp ballot.cpp buffers.cpp choices.cpp combinations.cpp communicator.cpp gossiper.cpp group.cpp
+  edit_tracker.cpp rendezvous.cpp
   mixer.cpp optimizer.cpp plan.cpp planner.cpp plugin.cpp replica.cpp replica_collectives.cpp
   stepper.cpp subgroups.cpp tensor_agreement.cpp tensors.cpp version.cpp)
 target_link_libraries(gossip_engine

@@ -31,6 +31,12 @@ struct Network : torch::nn::Module {
     head(head(features)).square().mean().backward();
   }
 
+  void load_weights(std::uint64_t seed) {
+    const torch::NoGradGuard untracked;
+    for (const auto& each : Network(seed).named_parameters())
+      named_parameters()[each.key()].copy_(each.value());
+  }
+
   [[nodiscard]] torch::Tensor all() const {
     std::vector<torch::Tensor> flat{norm->running_mean, norm->running_var};
     for (const torch::Tensor& tensor : parameters()) flat.push_back(tensor.detach().flatten());
@@ -42,6 +48,24 @@ struct Network : torch::nn::Module {
   torch::nn::Linear head = register_module("head", torch::nn::Linear(3, 3));
   torch::Tensor unused = register_parameter("unused", torch::empty(4));
 };
+
+template <class AnyOptimizer>
+void train(Network& network, AnyOptimizer& optimizer, int steps, int seed) {
+  for (int step = 0; step < steps; ++step) {
+    optimizer.zero_grad();
+    network.take_gradient(100 + seed + step);
+    optimizer.step();
+  }
+}
+
+/// Takes steps without gradients, and returns their warnings.
+std::vector<std::string> coast(TorchOptimizer& optimizer, int steps) {
+  optimizer.zero_grad();
+  std::vector<std::string> warnings;
+  for (int step = 0; step < steps; ++step)
+    std::ranges::copy(optimizer.step().warnings, std::back_inserter(warnings));
+  return warnings;
+}
 
 }  // namespace
 
@@ -103,11 +127,118 @@ TEST_CASE("a module that the optimizer would misread is refused") {
     Network network(1);
     TorchOptimizer optimizer(world, network);
     network.to(torch::kFloat64);
-    check_refusal("has moved", [&] { optimizer.step(); });
+    check_refusal("dense float32", [&] { optimizer.step(); });
     check_refusal("dense float32", [&] { TorchOptimizer(world, network).step(); });
-    network.head->bias.set_requires_grad(true);
-    check_refusal("thawed", [&] { optimizer.step(); });
   });
+}
+
+TEST_CASE("weights that all workers load count in full, and so do rank 0's at the start") {
+  for (const Options& options :
+       {Options{}, Options{.algorithm = "allreduce"}, Options{.slowmo = "2:0.5"},
+        Options{.algorithm = "relay-sum", .topology = "chain"}}) {
+    simulate(3, [&](const Communicator& world) {
+      Network network(1);
+      TorchOptimizer optimizer(world, network, options);
+      if (world.rank() == 0) network.load_weights(20);
+      coast(optimizer, 3);
+      CHECK(network.all().allclose(Network(20).all()));
+
+      train(network, optimizer, 3, 100 * world.rank());
+      network.load_weights(30);
+      CHECK(coast(optimizer, 4).empty());
+      CHECK(network.head->weight.allclose(Network(30).head->weight));
+    });
+  }
+}
+
+TEST_CASE("weights that one worker loads in mid-run are reported, and allreduce keeps one model") {
+  simulate(5, [&](const Communicator& world) {
+    Network network(1);
+    TorchOptimizer optimizer(world, network, {.algorithm = "allreduce"});
+    coast(optimizer, 2);
+    if (world.rank() == 3) network.load_weights(20);
+    CHECK(coast(optimizer, 30).size() == (world.rank() == 3 ? 1 : 0));
+    CHECK(network.all().equal(Network(20).all()));
+    coast(optimizer, 7 * world.rank());
+    optimizer.join();
+    CHECK(coast(optimizer, 10).empty());
+  });
+}
+
+TEST_CASE("frozen weights are not sent, and those of any type are broadcast and saved") {
+  const ScratchFolder folder;
+  simulate(2, [&](const Communicator& world) {
+    constexpr std::int64_t size = 100'000;
+    Network network(1);
+    const torch::Tensor own = torch::full({size}, 1.0F + static_cast<float>(world.rank()));
+    const std::array<torch::Tensor, 3> extras{
+        network.register_parameter("large", own.clone(), false),
+        network.register_parameter("short", own.to(torch::kBFloat16), false),
+        network.register_buffer("order", own.to(torch::kLong))};
+    TorchOptimizer optimizer(world, network);
+    train(network, optimizer, 2, 100 * world.rank());
+
+    const std::uint64_t before = world.bits_sent();
+    static_cast<void>(optimizer.averaged());
+    optimizer.save(folder.path());
+    optimizer.average_parameters();
+    CHECK(world.bits_sent() - before < 8 * size);
+
+    for (const torch::Tensor& tensor : extras) {
+      CHECK(tensor.eq(1).all().item<bool>());
+      tensor.zero_();
+    }
+    CHECK(optimizer.load(folder.path())->exact);
+    for (const torch::Tensor& tensor : extras) CHECK(tensor.eq(1).all().item<bool>());
+  });
+}
+
+TEST_CASE("freezing, thawing and moving keep the momentum, also across a checkpoint") {
+  const ScratchFolder folder;
+  simulate(2, [&](const Communicator& world) {
+    const Options options{.lr = 0.1, .momentum = 0.9};
+    auto ours = std::make_unique<Network>(1);
+    auto optimizer = std::make_unique<TorchOptimizer>(world, *ours, options);
+    Network theirs(1);
+    std::vector<torch::Tensor> distinct = theirs.parameters();
+    distinct.erase(distinct.begin() + 1);  // the tied one
+    torch::optim::SGD reference(distinct, torch::optim::SGDOptions(0.1).momentum(0.9));
+    for (int phase = 0; phase < 3; ++phase) {
+      for (Network* network : {ours.get(), &theirs}) {
+        network->conv->weight.set_requires_grad(phase != 1);
+        network->head->bias.set_requires_grad(phase == 2);
+      }
+      train(*ours, *optimizer, 3, phase);
+      train(theirs, reference, 3, phase);
+      CHECK(ours->all().allclose(theirs.all(), 1e-5, 1e-5));
+      if (phase == 0) {
+        ours->conv->to(torch::kFloat64);
+        ours->conv->to(torch::kFloat32);
+        ours->norm->running_mean.set_data(ours->norm->running_mean.clone());
+        continue;
+      }
+      optimizer->save(folder.path());
+      ours = std::make_unique<Network>(50);
+      optimizer = std::make_unique<TorchOptimizer>(world, *ours, options);
+      CHECK(optimizer->load(folder.path())->step == 3 * (phase + 1));
+    }
+  });
+}
+
+TEST_CASE("a parameter is averaged when it is frozen") {
+  for (const char* const local : {"sgd", "adam"}) {
+    simulate(3, [&](Communicator world) {
+      Network network(1);
+      TorchOptimizer optimizer(world, network, {.compressor = "sign", .local_optimizer = local});
+      train(network, optimizer, 3, 100 * world.rank());
+      const auto first = [&] { return network.head->weight[0][0].item<float>(); };
+      const float mean = world.all_reduce(first()) / 3;
+      CHECK(first() != doctest::Approx(mean));
+      network.head->weight.set_requires_grad(false);
+      train(network, optimizer, 3, 100 * world.rank());
+      CHECK(first() == doctest::Approx(mean));
+    });
+  }
 }
 
 }  // namespace gossip::test

@@ -2,123 +2,22 @@
 // or later. The library itself does not depend on it.
 #pragma once
 
-#include <gossip/buffers.hpp>
-#include <gossip/error.hpp>
+#include <gossip/edit_tracker.hpp>
 #include <gossip/optimizer.hpp>
+#include <gossip/safetensors.hpp>
+#include <gossip/text.hpp>
+#include <gossip/torch_collectives.hpp>
 
+#include <ATen/autocast_mode.h>
 #include <c10/core/Event.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
-#include <torch/nn/module.h>
-#if __has_include(<c10/cuda/impl/cuda_cmake_macros.h>) && __has_include(<cuda_runtime_api.h>)
-#include <c10/cuda/CUDAStream.h>
-#define GOSSIP_TORCH_CUDA
-#endif
-
-#include <set>
 
 namespace gossip {
 
-/// A module's own memory, as the library views it. Tied tensors count once. Frozen parameters are
-/// among the buffers, so no bits are spent on them; thaw them before this is made.
-class TorchTensors {
- public:
-  using Named = std::vector<std::pair<std::string, torch::Tensor>>;
-
-  explicit TorchTensors(const torch::nn::Module& module)
-      : TorchTensors(module.named_parameters().pairs(), module.named_buffers().pairs()) {}
-
-  TorchTensors(const Named& named_parameters, const Named& named_buffers) {
-    std::set<const void*> seen;
-    const auto is_new = [&](const torch::Tensor& tensor) {
-      return tensor.defined() && tensor.numel() > 0 &&
-             seen.insert(tensor.unsafeGetTensorImpl()).second;
-    };
-    for (const auto& [name, tensor] : named_parameters) {
-      if (!is_new(tensor)) continue;
-      (tensor.requires_grad() ? parameters : buffers).push_back(parameter_of(name, tensor));
-      (tensor.requires_grad() ? trained_ : frozen_).push_back(tensor);
-    }
-    for (const auto& [name, tensor] : named_buffers) {
-      if (is_new(tensor) && tensor.scalar_type() == torch::kFloat32)
-        buffers.push_back(parameter_of(name, tensor));
-    }
-    if (trained_.empty()) throw InputError("the module has no parameter that requires a gradient");
-  }
-
-  /// Points `parameters` at the gradients that autograd has left. An unused parameter has none.
-  void find_gradients() {
-    for (const torch::Tensor& tensor : frozen_) {
-      if (tensor.requires_grad())
-        throw InputError("a parameter has been thawed; make a new optimizer");
-    }
-    for (std::size_t i = 0; i < trained_.size(); ++i) {
-      const torch::Tensor& value = trained_[i];
-      if (value.data_ptr() != parameters[i].value.data) {
-        throw InputError("parameter '" + parameters[i].name +
-                         "' has moved; call to() before making the optimizer");
-      }
-      torch::Tensor& gradient = value.mutable_grad();
-      if (gradient.defined() && (gradient.is_sparse() || gradient.strides() != value.strides())) {
-        const torch::NoGradGuard untracked;
-        gradient = torch::empty_like(value).copy_(gradient.to_dense());
-      }
-      parameters[i].gradient = gradient.defined() ? ConstView(view_of(gradient)) : ConstView();
-    }
-  }
-
-  void clear_gradients() {
-    for (std::size_t i = 0; i < trained_.size(); ++i) {
-      trained_[i].mutable_grad().reset();
-      parameters[i].gradient = {};
-    }
-  }
-
-  /// LibTorch's, for the parameters' device.
-  [[nodiscard]] c10::Stream current_stream() const {
-    const c10::Device device = trained_.front().device();
-    return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
-  }
-
-  static Stream handle_of(const c10::Stream& stream) {
-    if (!stream.device().is_cuda()) return nullptr;
-#ifdef GOSSIP_TORCH_CUDA
-    return c10::cuda::CUDAStream(stream).stream();
-#else
-    throw InputError("the module is on a GPU; compile with CUDA's headers on the include path");
-#endif
-  }
-
-  /// Their weight decays and rate factors may be edited before an optimizer is made.
-  std::vector<Parameter> parameters;
-  std::vector<Parameter> buffers;
-
- private:
-  static View view_of(const torch::Tensor& tensor) {
-    return {tensor.data_ptr<float>(), static_cast<std::size_t>(tensor.numel()),
-            tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::cpu()};
-  }
-
-  static Parameter parameter_of(const std::string& name, const torch::Tensor& tensor) {
-    if (tensor.scalar_type() != torch::kFloat32 || !(tensor.is_cpu() || tensor.is_cuda()) ||
-        !tensor.is_non_overlapping_and_dense()) {
-      throw InputError(
-          "tensor '" + name +
-          "' must be dense float32, on the CPU or CUDA; for 16-bit arithmetic use autocast");
-    }
-    // Channels-last memory is not in the order of its shape.
-    return {name,
-            view_of(tensor),
-            {},
-            tensor.is_contiguous() ? tensor.sizes().vec() : std::vector<std::int64_t>()};
-  }
-
-  std::vector<torch::Tensor> trained_;
-  std::vector<torch::Tensor> frozen_;
-};
-
-/// In place of `torch::optim::SGD` or `Adam`. Batch-norm statistics stay with their worker, and are
-/// averaged wherever the model is. On a GPU it works on the stream that is current when it is made;
-/// a step is ordered with whichever is current then.
+/// In place of `torch::optim::SGD` or `Adam`. Buffers stay with their worker, and are averaged and
+/// saved with the model. Before each collective call it looks for changes to the module: after
+/// weights are loaded it resets the gossip, and after parameters are frozen, thawed or moved it
+/// rebuilds it. On a GPU it works on the stream that is current when it is made; a step is ordered
+/// with whichever is current then.
 class TorchOptimizer : private Optimizer {
  public:
   /// Collective.
@@ -129,63 +28,141 @@ class TorchOptimizer : private Optimizer {
   TorchOptimizer(const Communicator& world, TorchTensors tensors, const Options& options = {})
       : Optimizer(world, tensors.parameters, on_stream(options, tensors.current_stream())),
         world_(world),
+        options_(options),
         tensors_(std::move(tensors)),
-        stream_(tensors_.current_stream()) {
-    world_.require_agreement({{"the number of buffers", std::to_string(tensors_.buffers.size())}});
-    if (options.broadcast_parameters) broadcast_buffers(0);
+        stream_(tensors_.current_stream()),
+        tracker_(world, options, choices(), /*for_mixer=*/false,
+                 [weights = tensors_.weights_] { return torch_detail::checksum(weights); }) {
+    if (options.broadcast_parameters) broadcast_model(0);
+    after_writing();
   }
 
   using Optimizer::choices, Optimizer::describe, Optimizer::progress, Optimizer::lr,
-      Optimizer::set_lr, Optimizer::set_peers, Optimizer::prepare_peers, Optimizer::join,
-      Optimizer::raise, Optimizer::collect_flags, Optimizer::broadcast_state,
-      Optimizer::consensus_distance;
+      Optimizer::set_lr, Optimizer::prepare_peers, Optimizer::raise, Optimizer::collect_flags,
+      Optimizer::broadcast_state, Optimizer::abandon;
 
   void zero_grad() { tensors_.clear_gradients(); }
 
+  void set_batch_weight(double weight) {
+    Optimizer::set_batch_weight(weight);
+    batch_weight_ = weight;
+  }
+
   StepResult step() {
+    before_step();
     tensors_.find_gradients();
     for (std::size_t i = 0; i < tensors_.parameters.size(); ++i)
       set_gradient(i, tensors_.parameters[i].gradient);
     const c10::Stream current = tensors_.current_stream();
     order(current, stream_);
-    const StepResult result = Optimizer::step();
+    StepResult result = Optimizer::step();
     order(stream_, current);
-    return result;
+    tracker_.stepped(result);
+    return with_warnings(std::move(result));
   }
 
-  // These are as the Optimizer's, but take the buffers along.
+  // These are as the Optimizer's, but take the buffers and frozen parameters along.
+
+  StepResult join() {
+    before_step();
+    StepResult result = tracker_.join([this] { return Optimizer::join(); });
+    synchronize();
+    after_writing();
+    return with_warnings(std::move(result));
+  }
+
+  void set_peers(int peers) {
+    synchronize();
+    Optimizer::set_peers(peers);
+    after_writing();
+  }
+
+  double consensus_distance() {
+    synchronize();
+    return Optimizer::consensus_distance();
+  }
 
   struct [[nodiscard]] Averaged {
     AveragedScope parameters;
+    /// For the buffers that the trainer has added to `TorchTensors::buffers`.
     AveragedBuffers buffers;
+    std::shared_ptr<void> module_buffers;
   };
   Averaged averaged() {
-    return {Optimizer::averaged(), AveragedBuffers(world_, tensors_.buffers, handle())};
+    synchronize();
+    return {Optimizer::averaged(), AveragedBuffers(world_, tensors_.added_buffers(), handle()),
+            swap_in_average_buffers()};
   }
 
   void average_parameters() {
+    synchronize();
     Optimizer::average_parameters();
-    set_values(tensors_.buffers, mean_of(world_, tensors_.buffers, handle()), handle());
+    torch_detail::average(world_, tensors_.not_trained());
+    const std::vector<Parameter> added = tensors_.added_buffers();
+    set_values(added, mean_of(world_, added, handle()), handle());
+    after_writing();
   }
 
   void broadcast_parameters(int root = 0) {
-    Optimizer::broadcast_parameters(root);
-    broadcast_buffers(root);
+    note_changes(/*for_step=*/false);
+    broadcast_model(root);
+    reset_state();
+  }
+
+  void reset_state() {
+    note_changes(/*for_step=*/false);
+    tracker_.accept_weights();
+    synchronize();
+    Optimizer::reset_state();
+    after_writing();
   }
 
   std::filesystem::path save(const std::filesystem::path& folder, Extras extras = {},
                              int keep = 2) {
+    synchronize();
+    tensors_.find_buffers();
     extras.buffers.insert(extras.buffers.end(), tensors_.buffers.begin(), tensors_.buffers.end());
+    extras.shared[roles_key] = tensors_.roles_;
+
+    // Rank 0's values go to everybody if the number of workers changes.
+    const bool is_rank_0 = world_.rank() == 0;
+    Extras::Values& values = is_rank_0 ? extras.shared : extras.own;
+    const Named others = not_viewable();
+    const Named differing = torch_detail::differing(world_, others);
+    for (const auto& [name, tensor] : is_rank_0 ? others : differing)
+      values[tensor_key + name] = torch_detail::bytes_of(tensor);
+    for (const auto& [name, bytes] : frozen_momentum_) values[momentum_key + name] = bytes;
+    const EditTracker::History edits = tracker_.history();
+    values[edits_key].assign(reinterpret_cast<const char*>(edits.data()), sizeof edits);
     return Optimizer::save(folder, extras, keep);
   }
 
+  /// The checkpoint may have been saved while other parameters were frozen.
   std::optional<Restored> load(const std::filesystem::path& folder,
-                               std::vector<Parameter> buffers = {}) {
-    buffers.insert(buffers.end(), tensors_.buffers.begin(), tensors_.buffers.end());
-    return Optimizer::load(folder, buffers);
+                               const std::vector<Parameter>& buffers = {}) {
+    synchronize();
+    std::exception_ptr first_error;
+    // Only the optimizer can tell which checkpoint is the newest intact one.
+    for (const Roles& roles : roles_in(folder)) {
+      try {
+        return load_as(roles, folder, buffers);
+      } catch (const InputError&) {
+        if (!first_error) first_error = std::current_exception();
+      }
+    }
+    if (first_error) std::rethrow_exception(first_error);
+    return std::nullopt;
   }
 
  private:
+  using Named = TorchTensors::Named;
+  using Roles = TorchTensors::Roles;
+
+  static constexpr const char* roles_key = "libgossip.libtorch.roles";
+  static constexpr const char* edits_key = "libgossip.libtorch.edits";
+  static constexpr const char* tensor_key = "libgossip.libtorch.tensor/";
+  static constexpr const char* momentum_key = "libgossip.libtorch.momentum/";
+
   static Options on_stream(Options options, const c10::Stream& stream) {
     options.stream = TorchTensors::handle_of(stream);
     return options;
@@ -200,15 +177,268 @@ class TorchOptimizer : private Optimizer {
 
   [[nodiscard]] Stream handle() const { return TorchTensors::handle_of(stream_); }
 
-  void broadcast_buffers(int root) {
-    std::vector<float> values = values_of(tensors_.buffers, handle());
+  void broadcast_model(int root) {
+    const std::vector<Parameter> added = tensors_.added_buffers();
+    world_.require_agreement({{"the number of added buffers", std::to_string(added.size())}});
+    std::vector<float> values = values_of(added, handle());
     world_.broadcast(std::span(values), root);
-    set_values(tensors_.buffers, values, handle());
+    set_values(added, values, handle());
+    torch_detail::broadcast(world_, tensors_.everything(), root);
+  }
+
+  StepResult with_warnings(StepResult result) {
+    std::ranges::move(tracker_.take_warnings(), std::back_inserter(result.warnings));
+    std::ranges::move(std::exchange(warnings_, {}), std::back_inserter(result.warnings));
+    return result;
+  }
+
+  std::shared_ptr<void> swap_in_average_buffers() {
+    auto own = std::make_unique<Named>();
+    for (const auto& [name, tensor] : tensors_.statistics_) own->emplace_back(name, tensor.clone());
+    torch_detail::average(world_, tensors_.statistics_);
+    at::autocast::clear_cache();  // It holds 16-bit copies of this worker's own weights.
+    const auto restore = [live = tensors_.statistics_](const Named* values) {
+      const std::unique_ptr<const Named> owned(values);
+      for (std::size_t i = 0; i < live.size(); ++i) {
+        const torch::Tensor& before = (*owned)[i].second;
+        if (before.nbytes() == live[i].second.nbytes())
+          torch_detail::overwrite(live[i].second, torch_detail::bytes_of(before));
+      }
+      at::autocast::clear_cache();
+    };
+    std::shared_ptr<void> scope(own.release(), restore);
+    averaged_ = scope;
+    return scope;
+  }
+
+  // Following the module.
+
+  /// Adam's moments, and the momentum of a group, cannot be handed to a new optimizer.
+  [[nodiscard]] bool rebuilding_loses_state() const {
+    const bool is_sgd = trim(options_.local_optimizer) == "sgd";
+    return tracker_.steps() > 0 && momentum().size() == 0 && (!is_sgd || options_.momentum > 0);
+  }
+
+  /// Only a step follows `requires_grad`, so that freezing for an evaluation changes nothing.
+  [[nodiscard]] Roles wanted_roles(bool for_step) const {
+    if (!for_step) return tensors_.roles_;
+    Roles roles = tensors_.roles_by_requires_grad();
+    for (std::size_t i = 0; i < roles.size(); ++i) {
+      const char now = tensors_.roles_[i];
+      if (roles[i] == TorchTensors::trained || now == TorchTensors::untrained) continue;
+      if (rebuilding_loses_state()) roles[i] = TorchTensors::only_mixed;
+    }
+    return roles;
+  }
+
+  void note_changes(bool for_step) {
+    if (!averaged_.expired())
+      throw InputError("this call is not allowed inside averaged(); end that scope first");
+    const auto [writes, all_tensors] = tensors_.take_writes();
+    tracker_.note({.writes = writes,
+                   .all_tensors = all_tensors,
+                   .layout = tensors_.has_moved() || wanted_roles(for_step) != tensors_.roles_});
+  }
+
+  /// Waits for all workers only if the module has changed.
+  void before_step() {
+    note_changes(/*for_step=*/true);
+    if (tracker_.meet()) repair(tracker_.agree(), /*for_step=*/true);
+  }
+
+  /// Starts a collective call.
+  void synchronize() {
+    note_changes(/*for_step=*/false);
+    repair(tracker_.agree(), /*for_step=*/false);
+  }
+
+  void repair(const EditTracker::Repairs& repairs, bool for_step) {
+    if (repairs.weights_from) {
+      broadcast_model(*repairs.weights_from);
+      broadcast_gradients(*repairs.weights_from);
+    }
+    if (repairs.rebuild) rebuild(wanted_roles(for_step));
+    if (repairs.reset && !repairs.rebuild) Optimizer::reset_state();
+    if (repairs.reset || repairs.rebuild) after_writing();
+  }
+
+  /// The other workers computed theirs with the weights that have just been replaced.
+  void broadcast_gradients(int root) {
+    for (const auto& [name, tensor] : tensors_.weights_) {
+      torch::Tensor& gradient = tensor.mutable_grad();
+      std::string bytes = gradient.defined() ? torch_detail::bytes_of(gradient.to_dense()) : "";
+      world_.broadcast(bytes, root);
+      gradient = bytes.empty() ? torch::Tensor() : torch::zeros_like(tensor);
+      if (!bytes.empty()) torch_detail::overwrite(gradient, std::move(bytes));
+    }
+  }
+
+  /// Keeps the library's own writes from counting as the trainer's edits.
+  void after_writing() {
+    at::autocast::clear_cache();
+    tensors_.take_writes();
+    tracker_.accept_weights();
+  }
+
+  TorchTensors with_roles(const Roles& roles) {
+    world_.require_agreement({{"the list of frozen parameters", roles}});
+    TorchTensors tensors = tensors_;
+    world_.together([&] { tensors.assign_roles(roles); });
+    return tensors;
+  }
+
+  [[nodiscard]] bool views_the_same(const TorchTensors& next) const {
+    const auto address = [](const Parameter& parameter) { return parameter.value.data; };
+    return !tensors_.has_moved() &&
+           std::ranges::equal(next.parameters, tensors_.parameters, {}, address, address);
+  }
+
+  /// Collective. Each worker keeps its own values, unless the algorithm needs them equal.
+  Optimizer make_optimizer(const TorchTensors& tensors) {
+    Options options = on_stream(options_, tensors.current_stream());
+    // Some algorithms can only be constructed from a common start, but all can be reset.
+    options.broadcast_parameters = true;
+    const bool differ = !torch_detail::differing(world_, tensors.trained_).empty();
+    const std::vector<float> own = values_of(tensors.parameters, options.stream);
+    Optimizer optimizer(world_, tensors.parameters, options);
+    set_values(tensors.parameters, own, options.stream);
+    if (differ) optimizer.reset_state();
+    optimizer.set_batch_weight(batch_weight_);
+    return optimizer;
+  }
+
+  void adopt(Optimizer optimizer) {
+    optimizer.raise(collect_flags());
+    static_cast<Optimizer&>(*this) = std::move(optimizer);
+  }
+
+  /// Returns views of the optimizer's momentum, under the parameters' names.
+  [[nodiscard]] Named momentum_views() const {
+    const Buffer flat = momentum();
+    Named views;
+    for (std::size_t i = 0, offset = 0; flat.size() > 0 && i < tensors_.memory_.size(); ++i) {
+      const torch::Tensor& like = tensors_.memory_[i];
+      views.emplace_back(
+          tensors_.trained_[i].first,
+          torch::from_blob(flat.data() + offset, like.sizes(), like.strides(), like.options()));
+      offset += like.nbytes();
+    }
+    return views;
+  }
+
+  void rebuild(const Roles& roles) {
+    TorchTensors next = with_roles(roles);
+    Named frozen;
+    for (std::size_t i = 0; i < roles.size(); ++i) {
+      if (tensors_.roles_[i] != TorchTensors::trained || roles[i] == TorchTensors::trained)
+        continue;
+      frozen.emplace_back(tensors_.weights_[i]).second.mutable_grad().reset();
+    }
+    torch_detail::average(world_, frozen);
+    if (world_.all_reduce(views_the_same(next) ? 0 : 1) == 0) {
+      tensors_ = std::move(next);
+      return Optimizer::reset_state();
+    }
+
+    if (rebuilding_loses_state()) {
+      warnings_.push_back("the momentum restarts from 0 after step " +
+                          std::to_string(tracker_.steps()) +
+                          ", since parameters were thawed or moved");
+    }
+    for (const auto& [name, view] : momentum_views())
+      frozen_momentum_[name] = torch_detail::bytes_of(view);
+    Optimizer optimizer = make_optimizer(next);
+    optimizer.set_step(tracker_.steps());
+    optimizer.set_lr(lr());
+    if (optimizer.choices().peers != choices().peers) optimizer.set_peers(choices().peers);
+    adopt(std::move(optimizer));
+    tensors_ = std::move(next);
+    stream_ = tensors_.current_stream();
+    for (const auto& [name, view] : momentum_views()) {
+      const auto saved = frozen_momentum_.extract(name);
+      if (saved && saved.mapped().size() == view.nbytes())
+        torch_detail::overwrite(view, saved.mapped());
+    }
+  }
+
+  // Checkpoints.
+
+  /// Returns the untrained tensors that are not float32, which the optimizer cannot store itself.
+  [[nodiscard]] Named not_viewable() const {
+    Named others = tensors_.not_trained();
+    std::erase_if(others, [](const auto& named) { return TorchTensors::can_view(named.second); });
+    return others;
+  }
+
+  /// Collective. Returns the distinct roles in the folder's checkpoints, newest first.
+  std::vector<Roles> roles_in(const std::filesystem::path& folder) {
+    std::vector<Roles> found;
+    world_.together([&] {
+      if (world_.rank() > 0) return;
+      for (const std::filesystem::path& checkpoint : list_checkpoints(folder)) {
+        const Roles roles = saved_roles(checkpoint);
+        if (std::ranges::count(found, roles) == 0) found.push_back(roles);
+      }
+    });
+    found.resize(world_.all_reduce(found.size()));
+    for (Roles& roles : found) world_.broadcast(roles);
+    return found;
+  }
+
+  [[nodiscard]] Roles saved_roles(const std::filesystem::path& checkpoint) const {
+    try {
+      const SafetensorsFile file(checkpoint / "rank-0.safetensors");
+      Roles roles = file.bytes(std::string("shared/") + roles_key);
+      return roles.size() == tensors_.roles_.size() ? roles : tensors_.roles_;
+    } catch (const InputError&) {
+      return tensors_.roles_;  // Release 0.1 saved it, or it is damaged, which `load` reports.
+    }
+  }
+
+  std::optional<Restored> load_as(const Roles& roles, const std::filesystem::path& folder,
+                                  std::vector<Parameter> buffers) {
+    TorchTensors next = with_roles(roles);
+    buffers.insert(buffers.end(), next.buffers.begin(), next.buffers.end());
+    std::optional<Optimizer> other;
+    if (!views_the_same(next)) other = make_optimizer(next);
+    std::optional<Restored> restored =
+        other ? other->load(folder, buffers) : Optimizer::load(folder, buffers);
+    if (!restored) return restored;
+    if (other) adopt(std::move(*other));
+    tensors_ = std::move(next);
+
+    Extras::Values values = restored->own;
+    values.insert(restored->shared.begin(), restored->shared.end());
+    for (const auto& [name, tensor] : not_viewable()) {
+      const auto saved = values.find(tensor_key + name);
+      if (saved != values.end() && saved->second.size() == tensor.nbytes()) {
+        torch_detail::overwrite(tensor, saved->second);
+      } else if (values.contains(roles_key)) {
+        restored->exact = false;
+        restored->warnings.push_back("the checkpoint has no tensor '" + name + "' of that size");
+      }
+    }
+    frozen_momentum_.clear();
+    for (const auto& [name, tensor] : tensors_.weights_) {
+      if (values.contains(momentum_key + name))
+        frozen_momentum_[name] = values[momentum_key + name];
+    }
+    EditTracker::History edits{};
+    values[edits_key].copy(reinterpret_cast<char*>(edits.data()), sizeof edits);
+    tracker_.resume(restored->step, edits);
+    after_writing();
+    return restored;
   }
 
   Communicator world_;
+  Options options_;
   TorchTensors tensors_;
   c10::Stream stream_;
+  EditTracker tracker_;
+  double batch_weight_ = 1;
+  std::map<std::string, std::string> frozen_momentum_;  // kept until the parameter is thawed
+  std::vector<std::string> warnings_;                   // for the next step's result
+  std::weak_ptr<void> averaged_;
 };
 
 }  // namespace gossip

@@ -1,0 +1,217 @@
+// A LibTorch module's tensors, as the library views them. Include <gossip/torch.hpp> instead.
+#pragma once
+
+#include <gossip/error.hpp>
+#include <gossip/parameter.hpp>
+
+#include <c10/core/impl/VirtualGuardImpl.h>
+#include <torch/nn/module.h>
+#if __has_include(<c10/cuda/impl/cuda_cmake_macros.h>) && __has_include(<cuda_runtime_api.h>)
+#include <c10/cuda/CUDAStream.h>
+#define GOSSIP_TORCH_CUDA
+#endif
+
+#include <set>
+
+namespace gossip {
+
+/// Views of a module's own memory. Tied tensors count once. Frozen float32 parameters are among the
+/// buffers, so no bits are spent on them.
+class TorchTensors {
+ public:
+  using Named = std::vector<std::pair<std::string, torch::Tensor>>;
+
+  explicit TorchTensors(const torch::nn::Module& module)
+      : TorchTensors(module.named_parameters().pairs(), module.named_buffers().pairs()) {}
+
+  TorchTensors(const Named& named_parameters, const Named& named_buffers) {
+    std::set<const void*> seen;
+    const auto counts = [&](const Named::value_type& named) {
+      const torch::Tensor& tensor = named.second;
+      return tensor.defined() && tensor.numel() > 0 &&
+             (tensor.requires_grad() || is_plain(tensor)) &&
+             seen.insert(tensor.unsafeGetTensorImpl()).second;
+    };
+    std::ranges::copy_if(named_parameters, std::back_inserter(weights_), counts);
+    std::ranges::copy_if(named_buffers, std::back_inserter(statistics_), counts);
+    assign_roles(roles_by_requires_grad());
+  }
+
+  /// Points `parameters` at the gradients that autograd has left. An unused parameter has none.
+  void find_gradients() {
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      if (roles_[i] == untrained && weights_[i].second.requires_grad())
+        throw InputError("a parameter has been thawed; make a new optimizer");
+    }
+    for (std::size_t i = 0; i < trained_.size(); ++i) {
+      const torch::Tensor& value = trained_[i].second;
+      if (value.data_ptr() != parameters[i].value.data) {
+        throw InputError("parameter '" + parameters[i].name +
+                         "' has moved; call to() before making the optimizer");
+      }
+      torch::Tensor& gradient = value.mutable_grad();
+      if (gradient.defined() && (gradient.is_sparse() || gradient.strides() != value.strides())) {
+        const torch::NoGradGuard untracked;
+        gradient = torch::empty_like(value).copy_(gradient.to_dense());
+      }
+      parameters[i].gradient = gradient.defined() ? ConstView(view_of(gradient)) : ConstView();
+    }
+  }
+
+  void clear_gradients() {
+    for (const auto& [name, tensor] : weights_) tensor.mutable_grad().reset();
+    for (Parameter& parameter : parameters) parameter.gradient = {};
+  }
+
+  /// LibTorch's, for the parameters' device.
+  [[nodiscard]] c10::Stream current_stream() const {
+    const c10::Device device = memory_.front().device();
+    return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+  }
+
+  static Stream handle_of(const c10::Stream& stream) {
+    if (!stream.device().is_cuda()) return nullptr;
+#ifdef GOSSIP_TORCH_CUDA
+    return c10::cuda::CUDAStream(stream).stream();
+#else
+    throw InputError("the module is on a GPU; compile with CUDA's headers on the include path");
+#endif
+  }
+
+  /// Their weight decays and rate factors may be edited before an optimizer is made.
+  std::vector<Parameter> parameters;
+  std::vector<Parameter> buffers;
+
+ private:
+  friend class TorchOptimizer;
+
+  /// One of these letters for each of the module's parameters.
+  using Roles = std::string;
+  static constexpr char trained = 't';
+  static constexpr char untrained = 'u';
+  static constexpr char only_mixed = 'm';  // frozen, but still among `parameters`
+
+  static bool is_plain(const torch::Tensor& tensor) {
+    return tensor.layout() == torch::kStrided && !tensor.is_meta() && !tensor.is_quantized();
+  }
+
+  static bool can_view(const torch::Tensor& tensor) {
+    return tensor.scalar_type() == torch::kFloat32 && (tensor.is_cpu() || tensor.is_cuda()) &&
+           is_plain(tensor) && tensor.is_non_overlapping_and_dense();
+  }
+
+  static View view_of(const torch::Tensor& tensor) {
+    return {tensor.data_ptr<float>(), static_cast<std::size_t>(tensor.numel()),
+            tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::cpu()};
+  }
+
+  static Parameter parameter_of(const std::string& name, const torch::Tensor& tensor) {
+    if (!can_view(tensor)) {
+      throw InputError(
+          "tensor '" + name +
+          "' must be dense float32, on the CPU or CUDA; for 16-bit arithmetic use autocast");
+    }
+    Parameter parameter{name, view_of(tensor), {}, tensor.sizes().vec()};
+    if (!tensor.is_contiguous()) parameter.strides = tensor.strides().vec();
+    return parameter;
+  }
+
+  [[nodiscard]] Roles roles_by_requires_grad() const {
+    Roles roles;
+    for (const auto& [name, tensor] : weights_)
+      roles += tensor.requires_grad() ? trained : untrained;
+    return roles;
+  }
+
+  /// Makes new views. A parameter keeps its weight decay and its factor on the learning rate.
+  void assign_roles(const Roles& roles) {
+    for (const Parameter& each : parameters)
+      settings_[each.name] = {each.weight_decay, each.lr_factor};
+    roles_ = roles;
+    parameters.clear();
+    trained_.clear();
+    memory_.clear();
+    versions_.clear();
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      if (roles[i] == untrained) continue;
+      const auto& [name, tensor] = trained_.emplace_back(weights_[i]);
+      Parameter& parameter = parameters.emplace_back(parameter_of(name, tensor));
+      if (settings_.contains(name))
+        std::tie(parameter.weight_decay, parameter.lr_factor) = settings_[name];
+      memory_.push_back(tensor.detach());
+      versions_.push_back(tensor._version());
+    }
+    if (trained_.empty()) throw InputError("the module has no parameter that requires a gradient");
+    find_buffers();
+  }
+
+  /// Makes new views of the untrained tensors, since `Module::to` moves them.
+  void find_buffers() {
+    const std::vector<Parameter> added = added_buffers();
+    buffers.clear();
+    for (const auto& [name, tensor] : not_trained()) {
+      if (can_view(tensor)) buffers.push_back(parameter_of(name, tensor));
+    }
+    buffers.insert(buffers.end(), added.begin(), added.end());
+  }
+
+  /// Returns the buffers that are not the module's.
+  [[nodiscard]] std::vector<Parameter> added_buffers() const {
+    const Named all = everything();
+    std::vector<Parameter> added = buffers;
+    std::erase_if(added, [&](const Parameter& buffer) {
+      return std::ranges::count(all, buffer.name, &Named::value_type::first) > 0;
+    });
+    return added;
+  }
+
+  [[nodiscard]] Named everything() const {
+    Named all = weights_;
+    all.insert(all.end(), statistics_.begin(), statistics_.end());
+    return all;
+  }
+
+  [[nodiscard]] Named not_trained() const {
+    Named rest;
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      if (roles_[i] == untrained) rest.push_back(weights_[i]);
+    }
+    rest.insert(rest.end(), statistics_.begin(), statistics_.end());
+    return rest;
+  }
+
+  [[nodiscard]] bool has_moved() const {
+    for (std::size_t i = 0; i < trained_.size(); ++i) {
+      const torch::Tensor& now = trained_[i].second;
+      if (now.data_ptr() != memory_[i].data_ptr() || now.sizes() != memory_[i].sizes() ||
+          now.strides() != memory_[i].strides())
+        return true;
+    }
+    return false;
+  }
+
+  /// Returns the number of in-place writes to trained tensors since the last call, and whether
+  /// each had one.
+  std::pair<std::uint64_t, bool> take_writes() {
+    std::uint64_t writes = 0;
+    bool all_tensors = true;
+    for (std::size_t i = 0; i < trained_.size(); ++i) {
+      const std::int64_t now = trained_[i].second._version();
+      const std::int64_t count = std::max<std::int64_t>(now - std::exchange(versions_[i], now), 0);
+      writes += static_cast<std::uint64_t>(count);
+      all_tensors = all_tensors && count > 0;
+    }
+    return {writes, all_tensors};
+  }
+
+  Named weights_;     // the module's parameters
+  Named statistics_;  // the module's buffers
+  Roles roles_;
+  std::map<std::string, std::pair<std::optional<double>, double>> settings_;
+  // One of each for each of `parameters`.
+  Named trained_;
+  std::vector<torch::Tensor> memory_;  // stays alive if the module moves
+  std::vector<std::int64_t> versions_;
+};
+
+}  // namespace gossip
