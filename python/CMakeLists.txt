@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
-  binding/catalogues.cpp binding/communicator.cpp binding/gossipers.cpp binding/module.cpp)
+  binding/catalogues.cpp binding/communicator.cpp binding/gossipers.cpp binding/module.cpp
+  binding/shutdown.cpp binding/tensors.cpp)
 gossip_configure(_core)
 target_link_libraries(_core PRIVATE gossip::gossip MPI::MPI_CXX)
 set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

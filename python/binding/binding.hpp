@@ -14,6 +14,9 @@ namespace gossip::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+using Address = std::uintptr_t;
+using Parameters = std::vector<Parameter>;
+
 /// For every call that computes, or waits for a peer.
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
@@ -36,5 +39,6 @@ nb::ndarray<Framework, Number> share(const Buffer& buffer,
 void bind_catalogues(nb::module_& module);
 void bind_communicator(nb::module_& module);
 void bind_gossipers(nb::module_& module);
+void bind_tensors(nb::module_& module);
 
 }  // namespace gossip::python

@@ -1,8 +1,8 @@
 // Memory comes as bare addresses. The Python half checks the arrays, and keeps them alive.
 #include "binding.hpp"
+#include "shutdown.hpp"
 
-#include <gossip/buffers.hpp>
-#include <gossip/checksum.hpp>
+#include <gossip/safetensors.hpp>
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
@@ -12,8 +12,6 @@
 namespace gossip::python {
 namespace {
 
-using Address = std::uintptr_t;
-using Parameters = std::vector<Parameter>;
 using Blobs = std::map<std::string, nb::bytes>;
 
 Extras::Values from_blobs(const Blobs& blobs) {
@@ -59,6 +57,7 @@ void bind_options(nb::module_& module) {
       .def_rw("quasi_global", &Options::quasi_global)
       .def_rw("weight_decay", &Options::weight_decay)
       .def_rw("clip_norm", &Options::clip_norm)
+      .def_rw("skip_non_finite", &Options::skip_non_finite)
       .def_rw("seed", &Options::seed)
       .def_rw("broadcast_parameters", &Options::broadcast_parameters)
       .def_rw("threads", &Options::threads)
@@ -69,43 +68,9 @@ void bind_options(nb::module_& module) {
       .def(
           "check",
           [](const Options& self, int workers, bool for_mixer) {
-            check_options(self, workers, for_mixer);
+            return check_options(self, workers, for_mixer);
           },
           "workers"_a, "for_mixer"_a, WithoutGil());
-}
-
-void bind_tensors(nb::module_& module) {
-  nb::class_<Parameter>(module, "Parameter")
-      .def(
-          "__init__",
-          [](Parameter* self, const std::string& name, Address address, std::size_t size,
-             const std::vector<std::int64_t>& shape, std::optional<int> gpu) {
-            const View value{std::bit_cast<float*>(address), size,
-                             gpu ? Device::cuda(*gpu) : Device::cpu()};
-            new (self) Parameter{name, value, {}, shape};
-          },
-          "name"_a, "address"_a, "size"_a, "shape"_a, "gpu"_a = nb::none());
-
-  module.def(
-      "broadcast",
-      [](Communicator& world, const Parameters& tensors, const Options& options) {
-        std::vector<float> values = values_of(tensors, options.stream);
-        world.broadcast(std::span(values));
-        set_values(tensors, values, options.stream);
-      },
-      "world"_a, "tensors"_a, "options"_a, WithoutGil());
-  module.def(
-      "average",
-      [](Communicator& world, const Parameters& tensors, const Options& options) {
-        set_values(tensors, mean_of(world, tensors, options.stream), options.stream);
-      },
-      "world"_a, "tensors"_a, "options"_a, WithoutGil());
-  module.def(
-      "checksum",
-      [](const Parameters& tensors, const Options& options) {
-        return Checksum().add(values_of(tensors, options.stream)).value();
-      },
-      "tensors"_a, "options"_a, WithoutGil());
 }
 
 /// A scope that ends when Python says so.
@@ -123,8 +88,19 @@ template <class Kind>
 struct Engine : Kind {
   Engine(const Communicator& world, const Parameters& given, const Options& options)
       : Kind(world, given, options), parameters(given) {}
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine() {
+    if (may_have_requests) destroy_at_exit(serial, std::make_shared<Kind>(std::move(as_kind())));
+  }
+
+  Kind& as_kind() { return *this; }
 
   Parameters parameters;
+  std::uint64_t serial = next_serial();
+  bool asynchronous = this->choices().asynchronous;
+  /// Set while the library's destructor would be collective.
+  bool may_have_requests = false;
 };
 
 template <class Kind>
@@ -135,7 +111,26 @@ nb::class_<Engine<Kind>> bind_engine(nb::module_& module, const char* name) {
       .def(nb::init<const Communicator&, const Parameters&, const Options&>(), "world"_a,
            "parameters"_a, "options"_a, WithoutGil())
       .def(
-          "join", [](Self& self) { return self.join(); }, WithoutGil())
+          "join",
+          [](Self& self) {
+            StepResult result = self.join();
+            self.may_have_requests = false;
+            return result;
+          },
+          WithoutGil())
+      .def(
+          "close",
+          [](Self& self) {
+            const std::uint32_t flags = self.collect_flags();
+            self.may_have_requests = false;
+            const Kind destroyed_now(std::move(self.as_kind()));
+            return flags;
+          },
+          WithoutGil())
+      .def("set_step", &Self::set_step, "step"_a)
+      .def("reset_state", &Self::reset_state, WithoutGil())
+      .def("broadcast_parameters", &Self::broadcast_parameters, "root"_a, WithoutGil())
+      .def("choices", &Self::choices)
       .def("raise_flags", &Self::raise, "flags"_a)
       .def("set_peers", &Self::set_peers, "peers"_a, WithoutGil())
       .def(
@@ -156,8 +151,13 @@ nb::class_<Engine<Kind>> bind_engine(nb::module_& module, const char* name) {
   return engine;
 }
 
-StepResult step(Engine<Optimizer>& self, double lr, const std::vector<Address>& gradients) {
-  self.set_lr(lr);
+StepResult mix(Engine<Mixer>& self) {
+  self.may_have_requests = self.asynchronous;
+  return self.mix();
+}
+
+StepResult step(Engine<Optimizer>& self, const std::vector<Address>& gradients) {
+  self.may_have_requests = self.asynchronous;
   for (std::size_t i = 0; i < self.parameters.size(); ++i) {
     const View& value = self.parameters[i].value;
     const auto* const data = std::bit_cast<const float*>(gradients.at(i));
@@ -166,34 +166,71 @@ StepResult step(Engine<Optimizer>& self, double lr, const std::vector<Address>& 
   return self.step();
 }
 
-}  // namespace
-
-void bind_gossipers(nb::module_& module) {
-  bind_options(module);
-  bind_tensors(module);
-  nb::class_<LentAverage>(module, "LentAverage").def("close", &LentAverage::close, WithoutGil());
+void bind_results(nb::module_& module) {
+  nb::class_<Choices>(module, "Choices")
+      .def_ro("algorithm", &Choices::algorithm)
+      .def_ro("topology", &Choices::topology)
+      .def_ro("mixing", &Choices::mixing)
+      .def_ro("compressor", &Choices::compressor)
+      .def_ro("peers", &Choices::peers)
+      .def_ro("period", &Choices::period)
+      .def_ro("overlap", &Choices::overlap)
+      .def_ro("asynchronous", &Choices::asynchronous)
+      .def_ro("group_size", &Choices::group_size)
+      .def_ro("consensus_stepsize", &Choices::consensus_stepsize)
+      .def_ro("state_copies", &Choices::state_copies)
+      .def_ro("warnings", &Choices::warnings)
+      .def("__repr__", [](const Choices& choices) { return to_string(choices); });
   nb::class_<StepResult>(module, "StepResult")
       .def_ro("bits_sent", &StepResult::bits_sent)
       .def_ro("seconds_waited", &StepResult::seconds_waited)
-      .def_ro("flags", &StepResult::flags);
+      .def_ro("flags", &StepResult::flags)
+      .def_ro("step", &StepResult::step)
+      .def_rw("non_finite", &StepResult::non_finite)
+      .def_rw("warnings", &StepResult::warnings);
   nb::class_<Restored>(module, "Restored")
       .def_ro("path", &Restored::path)
       .def_ro("step", &Restored::step)
       .def_ro("workers", &Restored::workers)
-      .def_ro("exact", &Restored::exact)
-      .def_ro("warnings", &Restored::warnings)
+      .def_rw("exact", &Restored::exact)
+      .def_rw("warnings", &Restored::warnings)
       .def_prop_ro("shared", &blobs_of<&Restored::shared>)
       .def_prop_ro("own", &blobs_of<&Restored::own>);
+  nb::class_<Rates>(module, "Rates")
+      .def_ro("lr_factor", &Rates::lr_factor)
+      .def_ro("weight_decay", &Rates::weight_decay)
+      .def_ro("momentum", &Rates::momentum);
+}
 
-  bind_engine<Mixer>(module, "Mixer").def("mix", &Mixer::mix, WithoutGil());
+/// One of `Extras::shared`, from a checkpoint that has not been checked for damage.
+std::optional<nb::bytes> read_shared(const std::filesystem::path& checkpoint,
+                                     const std::string& name) {
+  const SafetensorsFile file(checkpoint / "rank-0.safetensors");
+  if (!file.entries().contains("shared/" + name)) return std::nullopt;
+  const std::string value = file.bytes("shared/" + name);
+  return nb::bytes(value.data(), value.size());
+}
+
+}  // namespace
+
+void bind_gossipers(nb::module_& module) {
+  bind_options(module);
+  bind_results(module);
+  nb::class_<LentAverage>(module, "LentAverage").def("close", &LentAverage::close, WithoutGil());
+  module.def("list_checkpoints", &list_checkpoints, "folder"_a);
+  module.def("read_shared", &read_shared, "checkpoint"_a, "name"_a);
+
+  bind_engine<Mixer>(module, "Mixer").def("mix", &mix, WithoutGil());
   bind_engine<Optimizer>(module, "Optimizer")
-      .def("step", &step, "lr"_a, "gradients"_a, WithoutGil())
+      .def("step", &step, "gradients"_a, WithoutGil())
+      .def("broadcast_state", &Optimizer::broadcast_state, "root"_a, WithoutGil())
       .def("lr", &Optimizer::lr)
-      .def(
-          "set_rates",
-          [](Engine<Optimizer>& self, std::size_t index, double lr_factor, double weight_decay,
-             double momentum) { self.set_rates(index, {lr_factor, weight_decay, momentum}); },
-          "index"_a, "lr_factor"_a, "weight_decay"_a, "momentum"_a)
+      .def("set_lr", &Optimizer::set_lr, "lr"_a)
+      .def("set_batch_weight", &Optimizer::set_batch_weight, "weight"_a)
+      .def("rates", &Optimizer::rates, "index"_a)
+      .def("set_lr_factor", &Optimizer::set_lr_factor, "index"_a, "factor"_a)
+      .def("set_weight_decay", &Optimizer::set_weight_decay, "index"_a, "weight_decay"_a)
+      .def("set_momentum", &Optimizer::set_momentum, "index"_a, "momentum"_a)
       .def("torch_momentum", [](const Engine<Optimizer>& self) {
         const Buffer momentum = self.momentum();
         return momentum.size() == 0 ? std::nullopt

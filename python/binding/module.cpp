@@ -10,9 +10,11 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names and copies
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
   const nb::exception<InputError> input_error(module, "InputError", error);
   const nb::exception<PeerError> peer_error(module, "PeerError", error);
+  const nb::exception<NonFiniteError> non_finite_error(module, "NonFiniteError", error);
   module.attr("version") = std::string(version());
 
   python::bind_catalogues(module);
   python::bind_communicator(module);
   python::bind_gossipers(module);
+  python::bind_tensors(module);
 }

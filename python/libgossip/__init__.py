@@ -2,11 +2,14 @@
 
 from ._arrays import Mixer, Optimizer
 from ._core import (
+    Choices,
     Communicator,
     Compressor,
     Error,
     InputError,
+    NonFiniteError,
     PeerError,
+    Rates,
     Restored,
     Schedule,
     StepResult,
@@ -21,14 +24,17 @@ from ._gossiper import Gossiper
 from ._world import init
 
 __all__ = [
+    "Choices",
     "Communicator",
     "Compressor",
     "Error",
     "Gossiper",
     "InputError",
     "Mixer",
+    "NonFiniteError",
     "Optimizer",
     "PeerError",
+    "Rates",
     "Restored",
     "Schedule",
     "StepResult",

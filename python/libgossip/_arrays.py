@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from typing import Any, Union
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._core import InputError
-from ._gossiper import LOCAL_STEP, Gossiper, make_options
+from ._gossiper import LOCAL_STEP, Gossiper, make_options, warn
 from ._world import or_default
 
 Array = NDArray[np.float32]
@@ -47,7 +46,15 @@ class Optimizer(Gossiper):
         self._native = _core.Optimizer(
             or_default(world), _views(self._arrays), make_options(options)
         )
-        self.lr = self._native.lr()
+        warn(self.choices().warnings)
+
+    @property
+    def lr(self) -> float:
+        return self._native.lr()
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        self._native.set_lr(lr)
 
     def _engine(self) -> _core.Optimizer:
         return self._native
@@ -65,13 +72,27 @@ class Optimizer(Gossiper):
                     f"parameter '{name}' has shape {array.shape} but its gradient {gradient.shape}"
                 )
         addresses = [0 if gradient is None else gradient.ctypes.data for gradient in dense]
-        return self._count(self._native.step(self.lr, addresses))
+        return self._report(self._native.step(addresses))
 
-    def load(self, folder: str | PathLike[str]) -> _core.Restored | None:
-        restored = super().load(folder)
-        if restored:
-            self.lr = self._native.lr()
-        return restored
+    def broadcast_state(self, root: int = 0) -> None:
+        """Collective. Gives every worker the learning rate and the momentum of rank `root`."""
+        self._native.broadcast_state(root)
+
+    def set_batch_weight(self, weight: float) -> None:
+        """Sets how much this worker's gradients count, for batches of unequal size."""
+        self._native.set_batch_weight(weight)
+
+    def rates(self, index: int) -> _core.Rates:
+        return self._native.rates(index)
+
+    def set_lr_factor(self, index: int, factor: float) -> None:
+        self._native.set_lr_factor(index, factor)
+
+    def set_weight_decay(self, index: int, weight_decay: float) -> None:
+        self._native.set_weight_decay(index, weight_decay)
+
+    def set_momentum(self, index: int, momentum: float) -> None:
+        self._native.set_momentum(index, momentum)
 
 
 class Mixer(Gossiper):
@@ -82,11 +103,14 @@ class Mixer(Gossiper):
     ) -> None:
         self._arrays = _named(parameters)
         self._native = _core.Mixer(
-            or_default(world), _views(self._arrays), make_options(options, LOCAL_STEP)
+            or_default(world),
+            _views(self._arrays),
+            make_options(options, (*LOCAL_STEP, "skip_non_finite")),
         )
+        warn(self.choices().warnings)
 
     def _engine(self) -> _core.Mixer:
         return self._native
 
     def mix(self) -> _core.StepResult:
-        return self._count(self._native.mix())
+        return self._report(self._native.mix())

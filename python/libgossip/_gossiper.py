@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import difflib
-from collections.abc import Collection, Iterator, Mapping
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,15 @@ def make_options(given: Mapping[str, Any], without: Collection[str] = ()) -> _co
     return options
 
 
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(f"libgossip: {message}", stacklevel=2)
+
+
 class Gossiper:
-    """Every method but `raise_flags` is collective: all workers must call it, in the same order."""
+    """All workers must call the same methods in the same order, except `raise_flags`, `choices`
+    and `describe`, which do not communicate.
+    """
 
     bits_sent = 0
     """By this worker, over all steps."""
@@ -58,28 +66,28 @@ class Gossiper:
     def _engine(self) -> _core.Optimizer | _core.Mixer:
         raise NotImplementedError
 
-    def _buffers(self) -> list[_core.Parameter]:
-        return []
-
-    def _count(self, result: _core.StepResult) -> _core.StepResult:
+    def _report(self, result: _core.StepResult) -> _core.StepResult:
         self.bits_sent += result.bits_sent
         self.last_step = result
+        warn(result.warnings)
         return result
 
     def join(self) -> _core.StepResult:
-        """For a worker that is out of batches: it goes on mixing until all have joined."""
-        return self._count(self._engine().join())
+        """For a worker that is out of batches: it keeps mixing until all have joined."""
+        return self._report(self._engine().join())
 
     def raise_flags(self, flags: int) -> None:
         """Some steps later every worker finds them in `last_step.flags`, in the same step."""
         self._engine().raise_flags(flags)
 
     def set_peers(self, peers: int) -> None:
+        known = self.choices().warnings
         self._engine().set_peers(peers)
+        warn(message for message in self.choices().warnings if message not in known)
 
     @contextlib.contextmanager
     def averaged(self) -> Iterator[None]:
-        """Lends the average model for a `with` block. No later bit changes."""
+        """Swaps in the average model for a `with` block. This changes no later result."""
         with contextlib.closing(self._engine().lend_average()):
             yield
 
@@ -87,8 +95,19 @@ class Gossiper:
         """Gives every worker the average model to keep."""
         self._engine().average_parameters()
 
+    def broadcast_parameters(self, root: int = 0) -> None:
+        """Gives every worker the model of rank `root`."""
+        self._engine().broadcast_parameters(root)
+
+    def reset_state(self) -> None:
+        """Reinitialises the algorithm's history from the weights, and keeps the momentum."""
+        self._engine().reset_state()
+
     def consensus_distance(self) -> float:
         return self._engine().consensus_distance()
+
+    def choices(self) -> _core.Choices:
+        return self._engine().choices()
 
     def describe(self) -> str:
         return self._engine().describe()
@@ -101,8 +120,11 @@ class Gossiper:
         keep: int = 2,
     ) -> Path:
         """Adds a checkpoint of everything, with rank 0's `shared` and each worker's `own`."""
-        return self._engine().save(folder, shared or {}, own or {}, self._buffers(), keep)
+        return self._engine().save(folder, shared or {}, own or {}, [], keep)
 
     def load(self, folder: str | PathLike[str]) -> _core.Restored | None:
-        """Goes on from the newest whole checkpoint in the folder, if it has any."""
-        return self._engine().load(folder, self._buffers())
+        """Resumes from the newest intact checkpoint in the folder, if it has any."""
+        restored = self._engine().load(folder, [])
+        if restored:
+            warn(restored.warnings)
+        return restored

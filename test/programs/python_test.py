@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from harness import (
     BIN,
+    FULL,
     QUADRATIC,
     RELEASE_0_1,
     ROOT,
@@ -53,9 +54,10 @@ class PythonTest(ProgramTest):
         for python in (cls.clean, cls.with_torch):
             pip(python, "install", wheel)
 
-    def suite(self, python, name):
-        output = self.call(python, "-B", SUITES / name, self.scratch, ranks=2)
-        self.assertEqual(len(re.findall(r"Ran [1-9]\d* tests?", output.stderr)), 2, output.stderr)
+    def suite(self, python, name, *arguments, ranks=2):
+        output = self.call(python, "-B", SUITES / name, self.scratch, *arguments, ranks=ranks)
+        counts = re.findall(r"Ran [1-9]\d* tests?", output.stderr)
+        self.assertEqual(len(counts), ranks, output.stderr)
 
     def require_torch(self):
         if not TORCH_PYTHON.exists():
@@ -71,6 +73,17 @@ class PythonTest(ProgramTest):
     def test_torch(self):
         self.require_torch()
         self.suite(self.with_torch, "torch_suite.py")
+
+    def test_the_life_cycle_of_a_pytorch_model(self):
+        self.require_torch()
+        self.suite(self.with_torch, "torch_life_cycle.py", 4 if FULL else 1, ranks=4)
+
+    def test_an_exception_on_one_rank_starts_no_collective_under_adpsgd(self):
+        script = (self.clean, "-B", SUITES / "leave_early.py")
+        self.assertIn("caught", self.call(*script, "caught", ranks=2).stdout)
+        process = self.start(*script, "exits", ranks=2)
+        process.communicate(timeout=120)  # A collective would wait for the timeout of 300 s.
+        self.assertNotEqual(process.returncode, 0)
 
     def test_python_and_cpp_give_the_same_trajectory(self):
         self.require_torch()
@@ -125,7 +138,8 @@ class PythonTest(ProgramTest):
     def test_pytorch_programs_and_checkpoints_of_0_1(self):
         self.require_torch()
         self.run_script_of_0_1(self.with_torch, "torch_interface.py", self.scratch)
-        self.assert_checkpoints_of_0_1_resume(self.with_torch, "torch-sgd", "torch-adamw")
+        cases = [f"torch-{kind}{lr}" for kind in ("sgd", "adamw") for lr in ("", "-numpy-scalar")]
+        self.assert_checkpoints_of_0_1_resume(self.with_torch, *cases)
 
     @full_only
     def test_the_pytorch_example_of_0_1(self):

@@ -68,6 +68,60 @@ class NumpyTest(unittest.TestCase):
             libgossip.InputError, "shape", libgossip.Optimizer([good]).step, [good[0]]
         )
 
+    def test_an_edit_counts_in_full_and_a_history_can_be_reset(self):
+        for options in ({}, {"algorithm": "relay-sum", "topology": "chain"}, {"slowmo": "2:0.5"}):
+            weights = np.zeros(4, np.float32)
+            optimizer = libgossip.Optimizer([weights], **options)
+            optimizer.step([None])
+            weights[:] = 10
+            if options:
+                optimizer.reset_state()
+            for _ in range(6):
+                optimizer.step([None])
+            assert_allclose(weights, 10, rtol=1e-6)
+
+    def test_broadcasts_give_all_the_weights_and_the_state_of_one_rank(self):
+        weights = np.zeros(4, np.float32)
+        optimizer = libgossip.Optimizer([weights], lr=1, momentum=0.5)
+        optimizer.step([np.full(4, 8 * world.rank)])
+        weights[:], optimizer.lr = 3 + world.rank, 1 + world.rank
+        optimizer.broadcast_parameters(1)
+        optimizer.broadcast_state(1)
+        optimizer.step([np.zeros(4)])
+        assert_allclose(weights, 4 - 2 * 0.5 * 8)
+        self.assertEqual((optimizer.lr, optimizer.choices().algorithm), (2, "sgp"))
+
+    def test_a_checkpoint_keeps_a_learning_rate_that_no_step_has_used(self):
+        folder, weights = Path(sys.argv[1], "lr"), [np.zeros(4, np.float32)]
+        optimizer = libgossip.Optimizer(weights, lr=1)
+        optimizer.lr = 0.25
+        optimizer.save(folder)
+        resumed = libgossip.Optimizer(weights, lr=1)
+        resumed.load(folder)
+        self.assertEqual(resumed.lr, 0.25)
+        with self.assertWarnsRegex(UserWarning, "average model"):
+            libgossip.Optimizer(weights, overlap=False).load(folder)
+
+    def test_one_setting_of_a_tensor_changes_alone_and_batches_are_weighed(self):
+        weights = np.zeros(1, np.float32)
+        optimizer = libgossip.Optimizer([weights], algorithm="allreduce", lr=1, weight_decay=0.25)
+        optimizer.set_lr_factor(0, 0.5)
+        rates = optimizer.rates(0)
+        self.assertEqual((rates.lr_factor, rates.weight_decay), (0.5, 0.25))
+        self.assertAlmostEqual(rates.momentum, 0.9)
+        optimizer.set_batch_weight([1.5, 0.5][world.rank])  # 3 samples of 4, and 1 of 8
+        optimizer.step([[[4], [8]][world.rank]])
+        assert_allclose(weights, -0.5 * (3 * 4 + 8) / 4)
+
+    def test_the_librarys_warnings_are_pythons(self):
+        weights = np.zeros(4, np.float32)
+        with self.assertWarnsRegex(UserWarning, "randk"):
+            libgossip.Optimizer([weights], compressor="randk:0.5:unbiased")
+        optimizer = libgossip.Optimizer([weights], skip_non_finite=True)
+        with self.assertWarnsRegex(UserWarning, f"(?=.*rank {world.rank})(?=.*step 1)"):
+            self.assertTrue(optimizer.step([np.full(4, np.nan)]).non_finite)
+        assert_array_equal(weights, 0)
+
     def test_a_schedule_gives_its_matrices(self):
         ring = libgossip.Schedule("ring", 5)
         shifts = sum(np.roll(np.eye(5), shift, 0) for shift in (-1, 0, 1))

@@ -1,4 +1,4 @@
-"""torch_suite.py SCRATCH, on two ranks. The oracle is torch.optim."""
+"""torch_suite.py SCRATCH [TEST...], on two ranks. The oracle is torch.optim."""
 
 import copy
 import io
@@ -6,60 +6,13 @@ import sys
 import unittest
 from pathlib import Path
 
-import libgossip.torch
 import torch
 from libgossip.torch import SGD, wrap
 from torch import nn
 from torch.testing import assert_close
+from torch_support import KINDS, groups_of, is_alike_on_all, loss_of, make_model, train, world
 
 from libgossip import InputError
-
-world = libgossip.init()
-torch.set_num_threads(1)
-
-
-def make_model(seed=0):
-    torch.manual_seed(seed)
-    layers = (nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.Tanh(), nn.Flatten(), nn.Linear(16, 3))
-    model = nn.Sequential(*layers).to(memory_format=torch.channels_last)
-    model.unused = nn.Parameter(torch.ones(5))
-    return model
-
-
-def loss_of(model, step, rank=0):
-    inputs = torch.randn(8, 2, 4, 4, generator=torch.Generator().manual_seed(2 * step + rank))
-    return (model(inputs) - 1).square().mean()
-
-
-def train(model, optimizer, steps, rank=0, schedule=None):
-    for step in steps:
-        optimizer.zero_grad(set_to_none=step % 2 == 0)
-        loss_of(model, step, rank).backward()
-        optimizer.step()
-        if schedule:
-            schedule.step()
-
-
-def groups_of(model):
-    rest = [model.unused, *model[1].parameters(), *model[4].parameters()]
-    return [
-        {"params": model[0].parameters(), "lr": 0.1, "weight_decay": 0.1, "momentum": 0.5},
-        {"params": rest},
-    ]
-
-
-def is_alike_on_all(model):
-    return len(set(world.all_gather(sum(t.sum().item() for t in model.state_dict().values())))) == 1
-
-
-KINDS = (
-    lambda model, **options: SGD(
-        model.named_parameters(), 0.05, 0.9, buffers=model.buffers(), **options
-    ),
-    lambda model, **options: wrap(
-        torch.optim.AdamW(model.parameters()), buffers=model.buffers(), **options
-    ),
-)
 
 
 class TorchTest(unittest.TestCase):
@@ -192,4 +145,5 @@ class TorchTest(unittest.TestCase):
         self.assertRaisesRegex(InputError, "unknown topology", SGD, weights, topology="mesh")
 
 
-unittest.main(argv=sys.argv[:1], failfast=True)
+tests = sys.argv[2:] or ["__main__", "torch_changes", "torch_checkpoints", "torch_features"]
+unittest.main(None, argv=[sys.argv[0], *tests], failfast=True)

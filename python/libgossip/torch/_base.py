@@ -1,29 +1,32 @@
-"""What the fused optimizer and the wrapper share."""
+"""Keeping an engine in step with a PyTorch model, for the fused optimizer and the wrapper."""
 
 from __future__ import annotations
 
 import contextlib
-import io
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+import json
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Callable, Generic, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
 from .. import _core
-from .._gossiper import Gossiper
+from .._core import InputError
+from .._gossiper import Gossiper, warn
 from .._world import or_default
-from ._tensors import view_of
+from . import _collectives, _pickles
+from ._checkpoints import CONTENTS, EXTRAS, LOCAL_STATE, Contents, Targets, contents_in
+from ._engine import Engine
+from ._model import Buffers, Model
+from ._tensors import is_plain, overwrite, view_of
 
-Engine = TypeVar("Engine", _core.Optimizer, _core.Mixer)
-LOCAL_STATE = "libgossip.torch"
 
-
-class TorchGossiper(Gossiper, torch.optim.Optimizer, Generic[Engine]):
-    """The engine is made at the first step, so that weights may still be loaded after the optimizer
-    is made. It is made anew when parameters are added, thawed or moved, or a state is loaded.
+class TorchGossiper(Gossiper, torch.optim.Optimizer):
+    """Before each collective call it looks for changes to the model. After weights are loaded it
+    resets the engine, and after parameters are frozen, thawed, added or moved it makes a new one.
     """
 
     # So GradScaler calls step() even after an overflow, and this rank's peers are not left waiting.
@@ -31,138 +34,270 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer, Generic[Engine]):
 
     def _start(
         self,
-        kind: Callable[[_core.Communicator, list[_core.Parameter], _core.Options], Engine],
+        kind: type[_core.Optimizer | _core.Mixer],
         world: _core.Communicator | None,
-        buffers: Iterable[Tensor],
+        buffers: Buffers,
         options: _core.Options,
     ) -> None:
-        self._kind: Callable[..., Engine] = kind
-        self._native: Engine | None = None
-        self._built_for: object = None
-        self._peers: int | None = None
+        self._kind = kind
         self._options = options
         self._world = or_default(world)
-        self._buffer_tensors = [b for b in buffers if b.dtype == torch.float32 and b.numel() > 0]
+        self._broadcasts = options.broadcast_parameters
+        self._model = model = Model(self.param_groups, buffers)
+        self._state_loaded = False
+        self._is_averaged = False
         options.check(self._world.size, kind is _core.Mixer)
 
-        self._find_parameters()
-        if options.broadcast_parameters:
-            everything = [
-                p for group in self.param_groups for p in group["params"]
-            ] + self._buffer_tensors
-            shared = [t for t in everything if t.requires_grad or t.dtype == torch.float32]
-            self._world.require_agreement(self._layouts(shared))
-            _core.broadcast(
-                self._world, [view_of(str(i), t) for i, t in enumerate(shared)], options
-            )
+        trained = self._wanted(for_step=True)
+        _collectives.together(self._world, lambda: [view_of(*named) for named in trained.items()])
+        if self._broadcasts:
+            _collectives.broadcast(self._world, model.tensors(), 0)
+        self._adopt(self._build(trained, steps=0))
+        self._tracker = _core.EditTracker(
+            self._world,
+            options,
+            self.choices(),
+            kind is _core.Mixer,
+            lambda: _collectives.checksum(filter(is_plain, model.weights().values())),
+        )
+        self._after_writing()
+        warn(self.choices().warnings)
 
-    @staticmethod
-    def _layouts(tensors: list[Tensor]) -> list[tuple[str, str]]:
-        return [
-            ("the number of tensors", str(len(tensors))),
-            *((f"tensor {i}", f"{list(t.shape)} by {t.stride()}") for i, t in enumerate(tensors)),
-        ]
+    # What a subclass provides.
 
-    def _find_parameters(self) -> list[_core.Parameter]:
-        """Frozen ones are left out, so that no bits are spent on them."""
-        found: dict[Tensor, tuple[str, int]] = {}
-        for number, group in enumerate(self.param_groups):
-            names = group.get("param_names") or [
-                f"{number}.{i}" for i in range(len(group["params"]))
-            ]
-            for name, parameter in zip(names, group["params"]):
-                if parameter.requires_grad and parameter.numel() > 0:
-                    found.setdefault(parameter, (name, number))
+    def _read_groups(self) -> None:
+        """Updates the options from the parameter groups."""
+
+    def _bind_state(self, keep_own: bool = True) -> None:
+        """Connects `state` to the engine. With `keep_own`, its values replace the engine's."""
+
+    def _kind_of_state(self) -> str:
+        raise NotImplementedError
+
+    def _local_state(self) -> Any:
+        """Returns what a checkpoint must hold besides the engine's state."""
+        raise NotImplementedError
+
+    def _restore_local_state(self, state: Any) -> bool:
+        """Returns False, and changes nothing, if the state is another optimizer's."""
+        raise NotImplementedError
+
+    # Following the model.
+
+    def _engine(self) -> _core.Optimizer | _core.Mixer:
+        return self._active.native
+
+    def _is_wanted(self, parameter: Tensor, for_step: bool) -> bool:
+        """Only a step follows `requires_grad`, so freezing for an evaluation changes nothing."""
+        if for_step or parameter not in self._known:
+            return parameter.requires_grad
+        return self._active.trains(parameter)
+
+    def _wanted(self, for_step: bool) -> dict[str, Tensor]:
+        found = {n: p for n, p in self._model.parameters().items() if self._is_wanted(p, for_step)}
         if not found:
-            raise _core.InputError("no parameter requires a gradient")
-        views = [view_of(name, parameter) for parameter, (name, _) in found.items()]
-        self._trained = list(found)
-        self._group_of = [number for _, number in found.values()]
-        self._memory = [parameter.detach() for parameter in found]  # it must outlive the engine
-        device = self._trained[0].device
-        self._stream = torch.cuda.current_stream(device) if device.type == "cuda" else None
-        self._options.stream = self._stream.cuda_stream if self._stream else 0
-        return views
+            raise InputError("no parameter requires a gradient")
+        return found
 
-    def _signature(self) -> object:
-        """All that the engine takes to be fixed."""
-        return [
-            (p.data_ptr(), p.numel(), p.stride())
-            for group in self.param_groups
-            for p in group["params"]
-            if p.requires_grad
-        ]
+    def _is_outdated(self, for_step: bool) -> bool:
+        every = (parameter for group in self.param_groups for parameter in group["params"])
+        wanted = (parameter for parameter in every if self._is_wanted(parameter, for_step))
+        return self._active.is_outdated(wanted, self._options)
 
-    def _engine(self) -> Engine:
-        signature = self._signature()
-        if self._native is None or signature != self._built_for:
-            self._native = None
-            self._native = self._build()
-            self._built_for = signature
-        return self._native
+    def _build(self, tensors: dict[str, Tensor], steps: int) -> Engine:
+        starts_apart = not self._broadcasts and steps == 0
+        return Engine(self._kind, self._world, tensors, self._options, steps, starts_apart)
 
-    def _build(self) -> Engine:
-        views = self._find_parameters()
-        self._world.require_agreement(self._layouts(self._trained))
-        # Workers that differ by now, as after loading each its own weights, keep their own.
-        checksums = self._world.all_gather(_core.checksum(views, self._options))
-        self._options.broadcast_parameters = len(set(checksums)) == 1
-        engine = self._kind(self._world, views, self._options)
-        if self._peers is not None:
-            engine.set_peers(self._peers)
-        return engine
+    def _adopt(self, engine: Engine, keep_own: bool = True) -> None:
+        self._active = engine
+        self._known = set(self._model.parameters().values())
+        with torch.inference_mode(False):
+            self._bind_state(keep_own)
 
-    def _buffers(self) -> list[_core.Parameter]:
-        return [view_of(f"buffer.{i}", buffer) for i, buffer in enumerate(self._buffer_tensors)]
+    def _note_changes(self, for_step: bool) -> None:
+        if self._is_averaged:
+            raise InputError("this call is not allowed inside averaged(); end that block first")
+        self._model.groups = self.param_groups
+        self._read_groups()
+        writes = self._active.take_writes()
+        outdated = self._is_outdated(for_step)
+        self._tracker.note(sum(writes), all(writes), self._state_loaded, outdated)
+        self._state_loaded = False
+        if not outdated:
+            self._bind_state()
 
-    def _unscale(self) -> bool:
-        """Does what GradScaler leaves to the optimizer. False if the gradients have overflowed."""
-        found_inf, scale = getattr(self, "found_inf", None), getattr(self, "grad_scale", None)
-        if found_inf is not None and found_inf.item():
-            return False
-        if scale is not None:
-            inverse = scale.double().reciprocal().float()
-            for parameter in (p for group in self.param_groups for p in group["params"]):
-                if parameter.grad is not None:
-                    parameter.grad.mul_(inverse.to(parameter.device))
-        return True
+    def _before_step(self, has_gradients: bool = True) -> None:
+        """Waits for all ranks only if the model has changed."""
+        self._note_changes(for_step=True)
+        if self._tracker.meet():
+            self._repair(self._tracker.agree(), has_gradients, for_step=True)
 
-    def _advance(self, step: Callable[[], _core.StepResult]) -> None:
-        """In the order of the current stream, if that is not the engine's."""
-        current = torch.cuda.current_stream(self._stream.device) if self._stream else None
-        if self._stream and current and current != self._stream:
-            self._stream.wait_stream(current)
-            self._count(step())
-            current.wait_stream(self._stream)
-        else:
-            self._count(step())
-        torch.autograd.graph.increment_version(self._trained)
+    def _synchronize(self) -> None:
+        """Starts a collective call."""
+        self._note_changes(for_step=False)
+        self._repair(self._tracker.agree(), has_gradients=True, for_step=False)
+
+    def _repair(self, repairs: _core.Repairs, has_gradients: bool, for_step: bool) -> None:
+        if repairs.weights_from is not None:
+            _collectives.broadcast(self._world, self._model.tensors(), repairs.weights_from)
+            self._broadcast_gradients(repairs.weights_from, has_gradients)
+        if repairs.state_from is not None:
+            self._broadcast_local_state(repairs.state_from)
+        # A new engine starts as if the loaded weights had been there from the beginning.
+        if repairs.rebuild or (repairs.reset and self._tracker.steps() == 0):
+            self._rebuild(self._wanted(for_step))
+        elif repairs.reset:
+            with self._active.on_stream():
+                self._engine().reset_state()
+        if repairs.state_from is not None:
+            self._active.broadcast_state(repairs.state_from)
+        if repairs.rebuild or repairs.reset:
+            self._after_writing()
+
+    def _rebuild(self, tensors: dict[str, Tensor]) -> None:
+        old, steps = self._active, self._tracker.steps()
+        staying, parameters = set(tensors.values()), set(self._model.parameters().values())
+        frozen = {n: p for n, p in old.tensors.items() if p not in staying and p in parameters}
+        added = {n: p for n, p in self._model.parameters().items() if p not in self._known}
+        _collectives.together(self._world, lambda: [view_of(*named) for named in tensors.items()])
+        _collectives.average(self._world, frozen)
+        if self._broadcasts:
+            _collectives.broadcast(self._world, added, 0)
+        for parameter in frozen.values():
+            parameter.grad = None  # or a wrapped optimizer would keep moving it
+
+        new = self._build(tensors, steps)
+        new.take_over(old)
+        self._adopt(new)
+        if steps > 0 and new.divides_momentum:
+            warn([f"the momentum restarts from 0 after step {steps}, since a group divides it"])
+
+    def _broadcast_gradients(self, root: int, has_gradients: bool) -> None:
+        """The other ranks computed theirs with the weights that have just been replaced."""
+        parameters = self._model.parameters().values()
+        gradients = [p.grad if has_gradients else None for p in parameters]
+        for parameter, gradient in zip(parameters, self._broadcast_object(gradients, root)):
+            if self._world.rank != root:
+                parameter.grad = None if gradient is None else gradient.to(parameter.device)
+
+    def _broadcast_local_state(self, root: int) -> None:
+        state = self._broadcast_object(self._local_state(), root)
+        if self._world.rank != root:
+            self._restore_local_state(state)
+        self._state_loaded = False
+        self._model.groups = self.param_groups
+        self._read_groups()
+
+    def _broadcast_object(self, value: Any, root: int) -> Any:
+        is_root = self._world.rank == root
+        data = _collectives.together(self._world, lambda: _pickles.dumps(value) if is_root else b"")
+        return _pickles.loads(_collectives.broadcast_bytes(self._world, data, root))
+
+    def _after_writing(self) -> None:
+        """Keeps the library's own writes from counting as the trainer's edits."""
+        torch.clear_autocast_cache()
+        self._active.take_writes()
+        self._tracker.accept_weights()
+
+    def _finish_step(self, result: _core.StepResult) -> None:
+        torch.autograd.graph.increment_version(self._active.tensors.values())
+        self._active.take_writes()
+        self._tracker.stepped(result)
+        self._report(result)
+        warn(self._tracker.take_warnings())
+
+    @contextlib.contextmanager
+    def _collective(self, writes: bool = False) -> Iterator[None]:
+        self._synchronize()
+        with self._active.on_stream():
+            yield
+        if writes:
+            self._after_writing()
+        warn(self._tracker.take_warnings())
+
+    # The collective calls.
+
+    def join(self) -> _core.StepResult:
+        self._before_step()
+        with self._active.on_stream():
+            result = self._tracker.join(self._join)
+        torch.clear_autocast_cache()
+        with self._collective(writes=True):
+            pass  # It repairs the changes that the others made while this rank was waiting.
+        return self._report(result)
+
+    def _join(self) -> _core.StepResult:
+        return self._engine().join()
 
     def set_peers(self, peers: int) -> None:
-        super().set_peers(peers)
-        self._peers = peers
+        with self._collective(writes=True):
+            super().set_peers(peers)
+
+    def consensus_distance(self) -> float:
+        with self._collective():
+            return super().consensus_distance()
 
     @contextlib.contextmanager
     def averaged(self) -> Iterator[None]:
-        with super().averaged():
-            own = [buffer.clone() for buffer in self._buffer_tensors]
-            _core.average(self._world, self._buffers(), self._options)
-            try:
-                yield
-            finally:
-                for buffer, values in zip(self._buffer_tensors, own):
-                    buffer.detach().copy_(values)
+        with self._collective():
+            own = {name: buffer.detach().clone() for name, buffer in self._model.buffers().items()}
+            with contextlib.ExitStack() as stack:
+                stack.callback(self._leave_average, own)
+                _collectives.average(self._world, self._model.buffers())
+                stack.enter_context(super().averaged())
+                scope = stack.pop_all()
+        self._is_averaged = True
+        torch.clear_autocast_cache()  # It holds 16-bit copies of this rank's own weights.
+        try:
+            yield
+        finally:
+            with self._active.on_stream():
+                scope.close()
+
+    def _leave_average(self, own_buffers: dict[str, Tensor]) -> None:
+        for name, buffer in self._model.buffers().items():
+            if name in own_buffers and own_buffers[name].shape == buffer.shape:
+                overwrite(buffer, own_buffers[name])
+        self._is_averaged = False
+        self._active.take_writes()
+        torch.clear_autocast_cache()
+
+    def _untrained(self) -> dict[str, Tensor]:
+        return {name: t for name, t in self._model.tensors().items() if not self._active.trains(t)}
 
     def average_parameters(self) -> None:
-        super().average_parameters()
-        _core.average(self._world, self._buffers(), self._options)
+        with self._collective(writes=True):
+            super().average_parameters()
+            _collectives.average(self._world, self._untrained())
 
-    def _local_state(self) -> Any:
-        """What a checkpoint must hold besides the engine's own."""
-        raise NotImplementedError
+    def broadcast_parameters(self, root: int = 0) -> None:
+        """Gives every worker the parameters and buffers of rank `root`, frozen ones included."""
+        self._note_changes(for_step=False)
+        self._world.broadcast("", root)  # which checks the root
+        _collectives.broadcast(self._world, self._model.tensors(), root)
+        self.reset_state()
 
-    def _restore_local_state(self, state: Any) -> None:
-        raise NotImplementedError
+    def reset_state(self) -> None:
+        self._note_changes(for_step=False)
+        self._tracker.accept_weights()
+        with self._collective(writes=True):
+            if self._tracker.steps() == 0:
+                self._rebuild(self._wanted(for_step=False))
+            else:
+                super().reset_state()
+
+    def broadcast_state(self, root: int = 0) -> None:
+        """Gives every worker the parameter groups and the optimizer state of rank `root`."""
+        self._note_changes(for_step=False)
+        self._broadcast_local_state(root)
+        if any(self._world.all_gather(self._is_outdated(for_step=False))):
+            self._rebuild(self._wanted(for_step=False))
+        self._active.broadcast_state(root)
+        self._tracker.accept_state()
+
+    def set_batch_weight(self, weight: float) -> None:
+        """Sets how much this worker's gradients count, for batches of unequal size."""
+        self._active.set_batch_weight(weight)
 
     def save(
         self,
@@ -171,21 +306,84 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer, Generic[Engine]):
         own: Mapping[str, bytes] | None = None,
         keep: int = 2,
     ) -> Path:
-        file = io.BytesIO()
-        torch.save(self._local_state(), file)
-        shared, own = dict(shared or {}), dict(own or {})
-        # Rank 0's goes to everybody if the number of workers changes.
-        (shared if self._world.rank == 0 else own)[LOCAL_STATE] = file.getvalue()
-        return super().save(folder, shared, own, keep)
+        with self._collective():
+            contents = Contents.of(self._model, self._active.tensors, self._kind_of_state())
+            tensors = self._model.tensors()
+            others = {name: tensors[name].detach() for name in contents.others}
+            differing = _collectives.differing(self._world, others)
+            is_rank_0 = self._world.rank == 0
+            extras = {
+                "tensors": others if is_rank_0 else differing,
+                "edits": self._tracker.history(),
+            }
+            values = {LOCAL_STATE: self._local_state(), EXTRAS: extras}
+            pickles = _collectives.together(
+                self._world, lambda: {name: _pickles.dumps(v) for name, v in values.items()}
+            )
+            shared, own = {**(shared or {}), CONTENTS: contents.encode()}, dict(own or {})
+            # Rank 0's go to everybody if the number of workers changes.
+            (shared if is_rank_0 else own).update(pickles)
+            floats = [view_of(name, tensors[name]) for name in contents.floats]
+            return self._engine().save(folder, shared, own, floats, keep)
 
     def load(self, folder: str | PathLike[str]) -> _core.Restored | None:
-        restored = super().load(folder)
+        errors = []
+        with self._collective():
+            # Only the engine can tell which checkpoint is the newest intact one.
+            for contents in contents_in(self._world, folder):
+                try:
+                    find = functools.partial(Targets.of, self._model, contents)
+                    targets = _collectives.together(self._world, find)
+                    restored = self._load_engine(folder, targets)
+                except InputError as error:
+                    errors.append(error)
+                    continue
+                if restored:
+                    self._load_extras(restored, targets)
+                    warn(restored.warnings)
+                return restored
+        if errors:
+            raise errors[0]
+        return None
+
+    def _load_engine(self, folder: str | PathLike[str], targets: Targets) -> _core.Restored | None:
+        old = engine = self._active
+        if targets.trained and list(targets.trained) != list(old.tensors):
+            engine = self._build(targets.trained, steps=1)
+        restored = None
+        try:
+            restored = engine.native.load(folder, targets.floats)
+        finally:
+            if engine is not old and not restored:
+                engine.native.close()
         if restored:
-            saved = restored.own.get(LOCAL_STATE) or restored.shared.get(LOCAL_STATE)
-            self._restore_local_state(
-                saved and torch.load(io.BytesIO(saved), "cpu", weights_only=True)
-            )
+            if engine is not old:
+                engine.take_over(old, peers=False)
+            self._adopt(engine, keep_own=False)
         return restored
+
+    def _load_extras(self, restored: _core.Restored, targets: Targets) -> None:
+        shared, own = restored.shared, restored.own
+        tensors: dict[str, Tensor] = {}
+        edits = [0, 0, 0]
+        for data in filter(None, (shared.get(EXTRAS), own.get(EXTRAS))):
+            extras = _pickles.loads(data)
+            tensors.update(extras["tensors"])
+            edits = extras["edits"]
+        for name in targets.others.keys() & tensors.keys():
+            overwrite(targets.others[name], tensors[name])
+
+        state = own.get(LOCAL_STATE) or shared.get(LOCAL_STATE)
+        kind = json.loads(shared[CONTENTS])["optimizer"] if CONTENTS in shared else None
+        if state and not (
+            kind in (None, self._kind_of_state())
+            and self._restore_local_state(_pickles.loads(state))
+        ):
+            restored.exact = False
+            restored.warnings += ["the checkpoint holds another optimizer's state, which is unused"]
+        self._state_loaded = False
+        self._tracker.resume(restored.step, edits)
+        self._after_writing()
 
     def __getstate__(self) -> NoReturn:
         raise TypeError(

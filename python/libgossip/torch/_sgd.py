@@ -9,15 +9,17 @@ from torch import Tensor
 from .. import _core
 from .._core import InputError
 from .._gossiper import make_options
+from ._amp import unscale
 from ._base import TorchGossiper
-from ._tensors import gradient_of
+from ._engine import Engine
+from ._model import Buffers
 
 
-class SGD(TorchGossiper[_core.Optimizer]):
+class SGD(TorchGossiper):
     """`torch.optim.SGD`, compression and mixing in one pass over memory. Making one is collective.
 
-    `options` are those of `gossip::Options`, such as `compressor="topk:0.01"`. `buffers`, such as
-    `model.buffers()`, stay with their worker, and are averaged and saved wherever the model is.
+    `options` are those of `gossip::Options`, such as `compressor="topk:0.01"`. `buffers` is the
+    module, or its buffers. They stay with their worker, and are averaged and saved with the model.
     """
 
     def __init__(
@@ -29,7 +31,7 @@ class SGD(TorchGossiper[_core.Optimizer]):
         weight_decay: float = 0,
         nesterov: bool = False,
         *,
-        buffers: Iterable[Tensor] = (),
+        buffers: Buffers = (),
         world: _core.Communicator | None = None,
         **options: Any,
     ) -> None:
@@ -44,7 +46,6 @@ class SGD(TorchGossiper[_core.Optimizer]):
         )
         torch.optim.Optimizer.__init__(self, params, defaults)
         self._options = make_options({**options, "lr": float(lr)}, without=["local_optimizer"])
-        self._rates: list[tuple[float, float, float]] = []
         self._read_groups()
         self._start(_core.Optimizer, world, buffers, self._options)
 
@@ -61,56 +62,59 @@ class SGD(TorchGossiper[_core.Optimizer]):
         self._options.momentum = max(float(group["momentum"]) for group in groups)
         self._options.nesterov = any(group["nesterov"] and group["momentum"] for group in groups)
 
-    def _signature(self) -> object:
-        self._read_groups()
-        return super()._signature(), self._options.momentum > 0, self._options.nesterov
+    def _adopt(self, engine: Engine, keep_own: bool = True) -> None:
+        self._rates: list[tuple[float, float, float]] = []
+        with torch.inference_mode(False):
+            self._momentum = engine.momentum()
+        super()._adopt(engine, keep_own)
 
-    def _build(self) -> _core.Optimizer:
-        engine = super()._build()
-        self._rates = []
-        self._share_momentum(engine, carry_over=True)
-        return engine
+    def _bind_state(self, keep_own: bool = True) -> None:
+        """Makes `state` a view of the engine's memory, also after it was loaded or cleared."""
+        for parameter, view in self._momentum.items():
+            state = self.state[parameter]
+            own = state.get("momentum_buffer")
+            if own is view:
+                continue
+            if keep_own and own is None:
+                view.zero_()
+            elif keep_own:
+                view.copy_(own.detach())
+            state["momentum_buffer"] = view
 
-    def _share_momentum(self, engine: _core.Optimizer, carry_over: bool) -> None:
-        """Makes `state` a view of the engine's memory."""
-        flat = engine.torch_momentum()
-        if flat is None:
-            return
-        for parameter, part in zip(self._trained, flat.split([p.numel() for p in self._trained])):
-            view = part.as_strided(parameter.shape, parameter.stride())
-            earlier = self.state[parameter].get("momentum_buffer")
-            if carry_over and earlier is not None:
-                view.copy_(earlier)
-            self.state[parameter]["momentum_buffer"] = view
-
-    def _set_rates(self, engine: _core.Optimizer) -> float:
-        """Returns the rate that each group's is a factor of."""
-        lr = max(float(group["lr"]) for group in self.param_groups)
+    def _set_rates(self) -> None:
+        """The engine has one learning rate, of which each group's is a factor."""
+        optimizer, groups = self._active.optimizer, self.param_groups
+        lr = max(float(group["lr"]) for group in groups)
+        optimizer.set_lr(lr)
         rates = [
-            (
-                float(group["lr"]) / lr if lr else 1.0,
-                float(group["weight_decay"]),
-                float(group["momentum"]),
-            )
-            for group in self.param_groups
+            (float(g["lr"]) / lr if lr else 1.0, float(g["weight_decay"]), float(g["momentum"]))
+            for g in groups
         ]
-        if rates != self._rates:
-            for index, group in enumerate(self._group_of):
-                engine.set_rates(index, *rates[group])
-            self._rates = rates
-        return lr
+        if rates == self._rates:
+            return
+        of_parameter = {p: each for group, each in zip(groups, rates) for p in group["params"]}
+        for index, parameter in enumerate(self._active.tensors.values()):
+            factor, weight_decay, momentum = of_parameter[parameter]
+            optimizer.set_lr_factor(index, factor)
+            optimizer.set_weight_decay(index, weight_decay)
+            optimizer.set_momentum(index, momentum)
+        self._rates = rates
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Collective, but it waits for this worker's peers only."""
         with torch.enable_grad():
             loss = closure() if closure else None
         with torch.no_grad():
-            engine = self._engine()
-            is_finite = self._unscale()
-            gradients = [gradient_of(p) if is_finite else None for p in self._trained]
-            addresses = [0 if gradient is None else gradient.data_ptr() for gradient in gradients]
-            self._advance(lambda: engine.step(self._set_rates(engine), addresses))
+            is_finite = unscale(self)
+            self._before_step(is_finite)
+            self._set_rates()
+            self._finish_step(self._active.step(is_finite))
         return loss
+
+    def _join(self) -> _core.StepResult:
+        self._set_rates()  # Under allreduce a rank that has joined takes the others' steps.
+        return super()._join()
 
     def state_dict(self) -> dict[str, Any]:
         """This worker's, as `torch.optim.SGD` has it. Only `save` also keeps the gossip's."""
@@ -118,20 +122,35 @@ class SGD(TorchGossiper[_core.Optimizer]):
         return super().state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """All workers must call it. The gossip starts anew, from the weights at the next step."""
+        """If all workers call it, the gossip is reinitialised at the next step."""
         self._refuse_divided_momentum()
         super().load_state_dict(state_dict)
-        self._native = None
+        self._state_loaded = True
 
     def _refuse_divided_momentum(self) -> None:
         if self._options.group_size != 1 and self._options.momentum > 0:
             raise InputError("a group divides the momentum among its ranks; use save() and load()")
 
-    def _local_state(self) -> Any:
-        return [{k: v for k, v in group.items() if k != "params"} for group in self.param_groups]
+    def _kind_of_state(self) -> str:
+        return "libgossip.torch.SGD"
 
-    def _restore_local_state(self, state: Any) -> None:
-        for group, saved in zip(self.param_groups, state or ()):
+    def _local_state(self) -> Any:
+        """Returns the groups. In place of a parameter is its momentum, if the engine lacks it."""
+
+        def momentum_of(parameter: Tensor) -> Tensor | None:
+            own = self.state.get(parameter, {}).get("momentum_buffer")
+            return None if own is None or own is self._momentum.get(parameter) else own.clone()
+
+        return [{**g, "params": list(map(momentum_of, g["params"]))} for g in self.param_groups]
+
+    def _restore_local_state(self, state: Any) -> bool:
+        if not isinstance(state, list):
+            return False
+        for group, saved in zip(self.param_groups, state):
+            for parameter, momentum in zip(group["params"], saved.pop("params", ())):
+                if momentum is not None:
+                    self.state[parameter]["momentum_buffer"] = momentum.to(parameter.device)
+                elif parameter not in self._momentum:
+                    self.state.pop(parameter, None)
             group.update(saved)
-        assert self._native is not None
-        self._share_momentum(self._native, carry_over=False)
+        return True

@@ -8,30 +8,47 @@ from torch import Tensor
 from .. import _core
 
 
-def _is_dense(tensor: Tensor) -> bool:
-    """Whether its elements fill a run of memory, in any order: channels-last ones do."""
+def is_plain(tensor: Tensor) -> bool:
+    """Returns whether the tensor holds its own values, unlike a sparse or a meta tensor."""
+    return (
+        tensor.layout == torch.strided
+        and not (tensor.is_meta or tensor.is_quantized)
+        and type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+    )
+
+
+def _fault_of(tensor: Tensor) -> str | None:
+    if tensor.dtype != torch.float32:
+        return f"is {tensor.dtype}; keep it in float32, and use autocast for 16-bit arithmetic"
+    if tensor.device.type not in ("cpu", "cuda"):
+        return f"is on {tensor.device}; move it to the CPU or CUDA"
+    if not is_plain(tensor):
+        return "is sparse, or a subclass with no memory of its own; use a plain dense tensor"
+    # The elements may fill their memory in any order, as channels-last ones do.
     by_stride = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
-    return tensor.permute(by_stride).is_contiguous()
+    if tensor.is_neg() or not tensor.permute(by_stride).is_contiguous():
+        return "is a view with gaps or repeats; make it a tensor of its own with clone()"
+    return None
+
+
+def can_view(tensor: Tensor) -> bool:
+    return _fault_of(tensor) is None
 
 
 def view_of(name: str, tensor: Tensor) -> _core.Parameter:
-    if tensor.dtype != torch.float32:
-        fault = f"is {tensor.dtype}; keep it in float32, and use autocast for 16-bit arithmetic"
-    elif tensor.device.type not in ("cpu", "cuda"):
-        fault = f"is on {tensor.device}; move it to the CPU or CUDA"
-    elif (
-        tensor.layout != torch.strided
-        or type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
-    ):
-        fault = "is sparse, or a subclass with no memory of its own; use a plain dense tensor"
-    elif tensor.is_neg() or not _is_dense(tensor):
-        fault = "is a view with gaps or repeats; make it a tensor of its own with clone()"
-    else:
-        # Channels-last memory is not in the order of its shape.
-        shape = tuple(tensor.shape) if tensor.is_contiguous() else ()
-        gpu = tensor.device.index if tensor.is_cuda else None
-        return _core.Parameter(name, tensor.data_ptr(), tensor.numel(), shape, gpu)
-    raise _core.InputError(f"tensor '{name}' {fault}")
+    if fault := _fault_of(tensor):
+        raise _core.InputError(f"tensor '{name}' {fault}")
+    gpu = tensor.device.index if tensor.is_cuda else None
+    strides = () if tensor.is_contiguous() else tensor.stride()
+    return _core.Parameter(name, tensor.data_ptr(), tensor.numel(), tensor.shape, gpu, strides)
+
+
+def overwrite(tensor: Tensor, values: Tensor) -> None:
+    """Writes without autograd's knowledge. An equal tensor is left alone: it may be read-only."""
+    values = values.to(tensor.device, tensor.dtype)
+    if not torch.equal(tensor, values):
+        with torch.inference_mode(tensor.is_inference()):
+            tensor.data.copy_(values)
 
 
 def gradient_of(parameter: Tensor) -> Tensor | None:

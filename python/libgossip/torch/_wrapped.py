@@ -1,73 +1,210 @@
 from __future__ import annotations
 
-from collections.abc import Iterable
+import weakref
 from typing import Any, Callable
 
 import torch
-from torch import Tensor
 
 from .. import _core
+from .._core import InputError
 from .._gossiper import LOCAL_STEP, make_options
+from ._amp import unscale
 from ._base import TorchGossiper
+from ._engine import Engine
+from ._model import Buffers
 
 
-class Wrapped(TorchGossiper[_core.Mixer]):
+class Wrapped(TorchGossiper):
     """Another optimizer's step, and then a round of gossip. It shares its groups and its state."""
 
     def __init__(
         self,
         optimizer: torch.optim.Optimizer,
         *,
-        buffers: Iterable[Tensor] = (),
+        buffers: Buffers = (),
         world: _core.Communicator | None = None,
         **options: Any,
     ) -> None:
         if isinstance(optimizer, TorchGossiper) or not isinstance(optimizer, torch.optim.Optimizer):
-            raise _core.InputError("wrap takes a torch.optim.Optimizer that does not gossip yet")
+            raise InputError("wrap takes a torch.optim.Optimizer that does not gossip yet")
         torch.optim.Optimizer.__init__(self, [{"params": []}], optimizer.defaults)
         self.optimizer = optimizer
         self._share_state()
-        self._start(_core.Mixer, world, buffers, make_options(options, LOCAL_STEP))
+        self._skipped = 0
+        kind, native_options = self._configure(make_options(options, LOCAL_STEP))
+        self._start(kind, world, buffers, native_options)
+
+        # Loading replaces the groups and the state. The reference is weak, to avoid a cycle.
+        follow = weakref.WeakMethod(self._follow_load)
+        optimizer.register_load_state_dict_post_hook(
+            lambda _: method() if (method := follow()) else None, prepend=True
+        )
+
+    def _configure(
+        self, options: _core.Options
+    ) -> tuple[type[_core.Optimizer | _core.Mixer], _core.Options]:
+        self._skips_non_finite, options.skip_non_finite = options.skip_non_finite, False
+        return _core.Mixer, options
 
     def _share_state(self) -> None:
         self.param_groups, self.state = self.optimizer.param_groups, self.optimizer.state
 
+    def _follow_load(self) -> None:
+        self._share_state()
+        self._state_loaded = True
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Collective, but it waits for this worker's peers only."""
-        engine = self._engine()
+        is_finite = unscale(self)
+        self._before_step(is_finite)
         loss = None
-        if self._unscale():
+        if closure and self._skips_non_finite:
+            loss, closure = _evaluated(closure)
+        skips = is_finite and self._skips_non_finite and not self._has_finite_gradients()
+        if is_finite and not skips:
             loss = self.optimizer.step(closure) if closure else self.optimizer.step()
-        self._advance(engine.mix)
+
+        mixer = self._engine()
+        assert isinstance(mixer, _core.Mixer)
+        with self._active.on_stream():
+            result = mixer.mix()
+        if skips:
+            self._report_skip(result)
+        self._finish_step(result)
         return loss
+
+    def _has_finite_gradients(self) -> bool:
+        gradients = [p.grad for p in self._active.tensors.values() if p.grad is not None]
+        finite = [(g.coalesce().values() if g.is_sparse else g).isfinite().all() for g in gradients]
+        return not finite or bool(torch.stack(finite).all())
+
+    def _report_skip(self, result: _core.StepResult) -> None:
+        result.non_finite = True
+        self._skipped += 1
+        if self._skipped & (self._skipped - 1) == 0:  # the 1st, 2nd, 4th and so on
+            result.warnings += [
+                f"the gradient of rank {self._world.rank} holds a NaN or an infinity in step "
+                f"{result.step}, and is skipped"
+            ]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)
 
     def state_dict(self) -> dict[str, Any]:
         """The wrapped optimizer's. Only `save` also keeps the state of the gossip."""
-        return self.optimizer.state_dict()
+        for before in self._optimizer_state_dict_pre_hooks.values():
+            before(self)
+        state_dict = self.optimizer.state_dict()
+        for after in self._optimizer_state_dict_post_hooks.values():
+            state_dict = after(self, state_dict) or state_dict
+        return state_dict
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """All workers must call it. The gossip starts anew, from the weights at the next step."""
-        self._restore_local_state(state_dict)
-        self._native = None
+        """If all workers call it, the gossip is reinitialised at the next step."""
+        state_dict = state_dict.copy()
+        for before in self._optimizer_load_state_dict_pre_hooks.values():
+            state_dict = before(self, state_dict) or state_dict
+        self.optimizer.load_state_dict(state_dict)
+        self._follow_load()
+        for after in self._optimizer_load_state_dict_post_hooks.values():
+            after(self)
+
+    def _kind_of_state(self) -> str:
+        return type(self.optimizer).__name__
 
     def _local_state(self) -> Any:
-        return self.optimizer.state_dict()
+        return self.state_dict()
 
-    def _restore_local_state(self, state: Any) -> None:
-        if state:
-            self.optimizer.load_state_dict(state)
-            self._share_state()
+    def _restore_local_state(self, state: Any) -> bool:
+        if isinstance(state, dict):
+            self.load_state_dict(state)
+        return isinstance(state, dict)
+
+
+def _evaluated(closure: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
+    """Calls the closure. Returns the loss, and a closure whose first call only repeats that."""
+    with torch.enable_grad():
+        waiting = [closure()]
+    return waiting[0], lambda: waiting.pop() if waiting else closure()
+
+
+class GradientAveraging(Wrapped):
+    """Averages the gradients before the other optimizer's step, as DistributedDataParallel does.
+
+    The engine is all-reduce SGD whose learning rate and momentum are 0. Its step leaves the weights
+    alone, and the mean gradient in its momentum buffer.
+    """
+
+    _UNWRITTEN = torch.finfo(torch.float32).max
+
+    def _configure(
+        self, options: _core.Options
+    ) -> tuple[type[_core.Optimizer | _core.Mixer], _core.Options]:
+        if options.algorithm not in ("auto", "allreduce") or (
+            (options.local_steps, options.slowmo, options.group_size) != (1, "none", 1)
+        ):
+            raise InputError(
+                "average_gradients is a plain all-reduce in every step; leave out algorithm, "
+                "local_steps, slowmo and group_size"
+            )
+        options.algorithm, options.lr = "allreduce", 0
+        options.momentum = 0.5  # Any value above 0 allocates the buffer.
+        self._steps_taken = 0
+        return _core.Optimizer, options
+
+    def _adopt(self, engine: Engine, keep_own: bool = True) -> None:
+        with torch.inference_mode(False):
+            self._means = engine.momentum()
+        engine.optimizer.set_lr(0)
+        for index in range(len(self._means)):
+            engine.optimizer.set_momentum(index, 0)
+        super()._adopt(engine, keep_own)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Collective."""
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        with torch.no_grad():
+            is_finite = unscale(self)
+            self._before_step(is_finite)
+            # The engine does not write the mean of a tensor that has no gradient on any rank.
+            firsts = [mean.as_strided((), ()) for mean in self._means.values()]
+            for first in firsts:
+                first.fill_(self._UNWRITTEN)
+            result = self._active.step(is_finite)
+            written = (torch.stack(firsts) != self._UNWRITTEN).tolist()
+            for (parameter, mean), is_written in zip(self._means.items(), written):
+                parameter.grad = mean.clone() if is_written else None
+        self.optimizer.step()
+        self._steps_taken += 1
+        self._finish_step(result)
+        return loss
+
+    def join(self) -> _core.StepResult:
+        """Afterwards all ranks have the model and the state of the one that took most steps."""
+        result = super().join()
+        steps = self._world.all_gather(self._steps_taken)
+        self._steps_taken = 0
+        if min(steps) < max(steps):
+            self.broadcast_parameters(steps.index(max(steps)))
+            self.broadcast_state(steps.index(max(steps)))
+        return result
 
 
 def wrap(
     optimizer: torch.optim.Optimizer,
     *,
-    buffers: Iterable[Tensor] = (),
+    buffers: Buffers = (),
     world: _core.Communicator | None = None,
+    average_gradients: bool = False,
     **options: Any,
 ) -> Wrapped:
-    """Collective. Adds gossip to any optimizer; the keywords are as those of `SGD`."""
-    return Wrapped(optimizer, buffers=buffers, world=world, **options)
+    """Collective. Adds gossip to any optimizer; the keywords are as those of `SGD`.
+
+    Every algorithm, `allreduce` included, then mixes the parameters after the optimizer's step.
+    With `average_gradients` the gradients are all-reduced before it instead, which equals DDP.
+    """
+    kind = GradientAveraging if average_gradients else Wrapped
+    return kind(optimizer, buffers=buffers, world=world, **options)

@@ -1,0 +1,88 @@
+// What libgossip.torch needs besides an optimizer, to keep a model alike on all ranks.
+#include "binding.hpp"
+
+#include <gossip/buffers.hpp>
+#include <gossip/edit_tracker.hpp>
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/function.h>
+
+#include <bit>
+
+namespace gossip::python {
+namespace {
+
+using Bytes = nb::ndarray<std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+void bind_edit_tracker(nb::module_& module) {
+  using Repairs = EditTracker::Repairs;
+  nb::class_<Repairs>(module, "Repairs")
+      .def_ro("weights_from", &Repairs::weights_from)
+      .def_ro("state_from", &Repairs::state_from)
+      .def_ro("rebuild", &Repairs::rebuild)
+      .def_ro("reset", &Repairs::reset);
+  nb::class_<EditTracker>(module, "EditTracker")
+      .def(nb::init<Communicator, const Options&, const Choices&, bool,
+                    std::function<std::uint32_t()>>(),
+           "world"_a, "options"_a, "choices"_a, "for_mixer"_a, "checksum"_a, WithoutGil())
+      .def(
+          "note",
+          [](EditTracker& self, std::uint64_t writes, bool all_tensors, bool state, bool layout) {
+            self.note({writes, all_tensors, state, layout});
+          },
+          "writes"_a, "all_tensors"_a, "state"_a, "layout"_a)
+      .def("meet", &EditTracker::meet, WithoutGil())
+      .def("agree", &EditTracker::agree, WithoutGil())
+      .def("accept_weights", &EditTracker::accept_weights)
+      .def("accept_state", &EditTracker::accept_state)
+      .def("stepped", &EditTracker::stepped, "result"_a)
+      .def("join", &EditTracker::join, "join_optimizer"_a, WithoutGil())
+      .def("steps", &EditTracker::steps)
+      .def("history", &EditTracker::history)
+      .def("resume", &EditTracker::resume, "steps"_a, "history"_a)
+      .def("take_warnings", &EditTracker::take_warnings);
+}
+
+}  // namespace
+
+void bind_tensors(nb::module_& module) {
+  bind_edit_tracker(module);
+  nb::class_<Parameter>(module, "Parameter")
+      .def(
+          "__init__",
+          [](Parameter* self, const std::string& name, Address address, std::size_t size,
+             const std::vector<std::int64_t>& shape, std::optional<int> gpu,
+             const std::vector<std::int64_t>& strides) {
+            const View value{std::bit_cast<float*>(address), size,
+                             gpu ? Device::cuda(*gpu) : Device::cpu()};
+            new (self) Parameter{.name = name, .value = value, .shape = shape, .strides = strides};
+          },
+          "name"_a, "address"_a, "size"_a, "shape"_a, "gpu"_a = nb::none(),
+          "strides"_a = std::vector<std::int64_t>());
+
+  module.def(
+      "broadcast",
+      [](Communicator& world, const Bytes& bytes, int root) {
+        world.broadcast(std::span(bytes.data(), bytes.size()), root);
+      },
+      "world"_a, "data"_a, "root"_a, WithoutGil());
+  module.def(
+      "average",
+      [](Communicator& world, const Parameters& tensors) {
+        set_values(tensors, mean_of(world, tensors));
+      },
+      "world"_a, "tensors"_a, WithoutGil());
+  module.def(
+      "differ",
+      [](Communicator& world, std::vector<std::uint32_t> checksums) {
+        std::vector<std::uint32_t> least = checksums;
+        world.all_reduce(std::span(least), Reduction::min);
+        world.all_reduce(std::span(checksums), Reduction::max);
+        std::vector<bool> differ;
+        for (std::size_t i = 0; i < least.size(); ++i) differ.push_back(least[i] != checksums[i]);
+        return differ;
+      },
+      "world"_a, "checksums"_a, WithoutGil());
+}
+
+}  // namespace gossip::python

@@ -1,0 +1,89 @@
+"""Broadcasts and averages of tensors of any type. A tensor that all ranks agree on is not sent."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Callable, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .. import _core
+from ._tensors import overwrite, view_of
+
+Result = TypeVar("Result")
+
+
+def _host_copy(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    copy = torch.empty(tensor.shape, dtype=dtype or tensor.dtype, device="cpu")
+    return copy.copy_(tensor.detach())
+
+
+def _bytes_of(host_copy: Tensor) -> NDArray[np.uint8]:
+    return host_copy.view(-1).view(torch.uint8).numpy()
+
+
+def checksum(tensors: Iterable[Tensor]) -> int:
+    value = 0
+    for tensor in tensors:
+        value = zlib.crc32(_bytes_of(_host_copy(tensor)).data, value)
+    return value
+
+
+def differing(world: _core.Communicator, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Returns the tensors whose values are not the same on all ranks."""
+    if world.size == 1:
+        return {}
+    world.require_agreement(
+        [("the number of tensors", str(len(tensors)))]
+        + [(f"tensor '{n}'", f"{n}: {t.dtype} {list(t.shape)}") for n, t in tensors.items()]
+    )
+    differ = _core.differ(world, [checksum([tensor]) for tensor in tensors.values()])
+    return {name: tensors[name] for name, differs in zip(tensors, differ) if differs}
+
+
+def _broadcast_one(world: _core.Communicator, tensor: Tensor, root: int) -> None:
+    copy = _host_copy(tensor)
+    _core.broadcast(world, _bytes_of(copy), root)
+    overwrite(tensor, copy)
+
+
+def broadcast(world: _core.Communicator, tensors: Mapping[str, Tensor], root: int) -> None:
+    for tensor in differing(world, tensors).values():
+        _broadcast_one(world, tensor, root)
+
+
+def average(world: _core.Communicator, tensors: Mapping[str, Tensor]) -> None:
+    """Integers, such as batch norm's count of batches, have no mean and take rank 0's value."""
+    means = {}
+    for name, tensor in differing(world, tensors).items():
+        if tensor.is_floating_point():
+            means[name] = _host_copy(tensor, torch.float32)
+        else:
+            _broadcast_one(world, tensor, 0)
+    _core.average(world, [view_of(name, mean) for name, mean in means.items()])
+    for name, mean in means.items():
+        overwrite(tensors[name], mean)
+
+
+def broadcast_bytes(world: _core.Communicator, data: bytes, root: int) -> bytes:
+    size = int(world.broadcast(str(len(data)), root))
+    array = np.frombuffer(bytearray(data if world.rank == root else size), np.uint8)
+    _core.broadcast(world, array, root)
+    return array.tobytes()
+
+
+def together(world: _core.Communicator, work: Callable[[], Result]) -> Result:
+    """Runs `work`, which must not communicate. If it refuses on one rank, all ranks raise."""
+    message = ""
+    try:
+        result = work()
+    except _core.InputError as error:
+        message = str(error)
+    failed = world.all_gather(float(bool(message)))
+    if any(failed):
+        raise _core.InputError(world.broadcast(message, failed.index(1)))
+    return result

@@ -1,0 +1,130 @@
+"""One C++ optimizer or mixer, on a fixed set of tensors."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from ._collectives import differing
+from ._tensors import gradient_of, overwrite, view_of
+
+
+def _placement(tensor: Tensor) -> object:
+    return tensor.data_ptr(), tensor.shape, tensor.stride()
+
+
+def _kind_of_momentum(options: _core.Options) -> object:
+    return options.momentum > 0, options.nesterov
+
+
+class Engine:
+    def __init__(
+        self,
+        kind: type[_core.Optimizer | _core.Mixer],
+        world: _core.Communicator,
+        tensors: dict[str, Tensor],
+        options: _core.Options,
+        steps: int,
+        starts_apart: bool,
+    ) -> None:
+        """Collective. Each rank keeps its own values, unless the algorithm needs them equal."""
+        self.tensors = tensors
+        self.divides_momentum = options.group_size != 1 and options.momentum > 0
+        self._memory = [tensor.detach() for tensor in tensors.values()]  # it outlives a move
+        self._placements = {tensor: _placement(tensor) for tensor in tensors.values()}
+        self._versions = [tensor._version for tensor in tensors.values()]
+        self._momentum = _kind_of_momentum(options)
+        self._batch_weight = 1.0
+        device = self._memory[0].device
+        self._stream = torch.cuda.current_stream(device) if device.type == "cuda" else None
+        options.stream = self._stream.cuda_stream if self._stream else 0
+
+        world.require_agreement(
+            [("the number of trained tensors", str(len(tensors)))]
+            + [(f"tensor '{n}'", f"{list(t.shape)} by {t.stride()}") for n, t in tensors.items()]
+        )
+        views = [view_of(*named) for named in tensors.items()]
+        own = {name: t.detach().clone() for name, t in differing(world, tensors).items()}
+        # Some algorithms can only be constructed from a common start, but all can be reset.
+        options.broadcast_parameters = not (own and starts_apart)
+        self.native = kind(world, views, options)
+        if own and not starts_apart:
+            for name, values in own.items():
+                overwrite(tensors[name], values)
+            self.native.reset_state()
+        self.native.set_step(steps)
+
+    def take_over(self, old: Engine, peers: bool = True) -> None:
+        """Collective. Destroys `old`, and keeps its settings and the flags still in flight."""
+        count = old.native.choices().peers
+        self.native.raise_flags(old.native.close())
+        if peers and count != self.native.choices().peers:
+            self.native.set_peers(count)
+        if old._batch_weight != 1:
+            self.set_batch_weight(old._batch_weight)
+
+    def trains(self, tensor: Tensor) -> bool:
+        return tensor in self._placements
+
+    def is_outdated(self, tensors: Iterable[Tensor], options: _core.Options) -> bool:
+        """Returns whether training these tensors with these options needs a new engine."""
+        found = {tensor: _placement(tensor) for tensor in tensors if tensor.numel() > 0}
+        return found != self._placements or _kind_of_momentum(options) != self._momentum
+
+    def take_writes(self) -> list[int]:
+        """Returns how often each tensor has been changed in place since the last call."""
+        before = self._versions
+        self._versions = [tensor._version for tensor in self.tensors.values()]
+        return [max(now - then, 0) for now, then in zip(self._versions, before)]
+
+    @contextlib.contextmanager
+    def on_stream(self) -> Iterator[None]:
+        """Orders the block with the current CUDA stream, if that is not the engine's."""
+        current = torch.cuda.current_stream(self._stream.device) if self._stream else None
+        if self._stream and current and current != self._stream:
+            self._stream.wait_stream(current)
+            try:
+                with torch.cuda.stream(self._stream):
+                    yield
+            finally:
+                current.wait_stream(self._stream)
+        else:
+            yield
+
+    @property
+    def optimizer(self) -> _core.Optimizer:
+        if not isinstance(self.native, _core.Optimizer):
+            raise _core.InputError(
+                "wrap mixes parameters and never sees a gradient; scale the loss instead, or pass "
+                "average_gradients=True"
+            )
+        return self.native
+
+    def step(self, has_gradients: bool) -> _core.StepResult:
+        gradients = [gradient_of(p) if has_gradients else None for p in self.tensors.values()]
+        with self.on_stream():
+            return self.optimizer.step([0 if g is None else g.data_ptr() for g in gradients])
+
+    def set_batch_weight(self, weight: float) -> None:
+        self.optimizer.set_batch_weight(weight)
+        self._batch_weight = weight
+
+    def broadcast_state(self, root: int) -> None:
+        if isinstance(self.native, _core.Optimizer):
+            with self.on_stream():
+                self.native.broadcast_state(root)
+
+    def momentum(self) -> dict[Tensor, Tensor]:
+        """Returns each parameter's momentum, as a view of the engine's memory."""
+        flat = self.optimizer.torch_momentum()
+        if flat is None:
+            return {}
+        parts = flat.split([memory.numel() for memory in self._memory])
+        return {
+            parameter: part.as_strided(memory.shape, memory.stride())
+            for parameter, memory, part in zip(self.tensors.values(), self._memory, parts)
+        }
