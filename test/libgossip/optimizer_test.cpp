@@ -51,7 +51,8 @@ TEST_CASE("a message of varying length counts its real bytes") {
     Optimizer optimizer(world, {{"z", z, g}}, options);
     CHECK(optimizer.step().bits_sent == 64 + 32);
     g[3] = g[50] = g[51] = 1;
-    CHECK(optimizer.step().bits_sent == 64 + 32 + 3 * 64);
+    const auto [bits, seconds, flags] = optimizer.step();  // as programs for 0.1 may write
+    CHECK((bits == 64 + 32 + 3 * 64 && seconds >= 0 && flags == 0));
   });
 }
 

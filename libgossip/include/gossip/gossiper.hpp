@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace gossip {
@@ -29,6 +30,19 @@ struct StepResult {
   /// Sentences for the trainer's log, each with its rank and step. A lasting problem is reported
   /// once.
   std::vector<std::string> warnings{};
+
+  /// `auto [bits, seconds, flags] = step()` binds the first three, however many members there are.
+  template <std::size_t Index, class Self>
+  friend auto&& get(Self&& self)
+    requires std::is_same_v<std::remove_cvref_t<Self>, StepResult>
+  {
+    auto& member = std::get<Index>(std::tie(self.bits_sent, self.seconds_waited, self.flags));
+    if constexpr (std::is_lvalue_reference_v<Self>) {
+      return member;
+    } else {
+      return std::move(member);
+    }
+  }
 };
 
 /// While it exists, the tensors hold the average model; then they get their own values back.
@@ -132,3 +146,9 @@ class Gossiper {
 };
 
 }  // namespace gossip
+
+template <>
+struct std::tuple_size<gossip::StepResult> : std::integral_constant<std::size_t, 3> {};
+template <std::size_t Index>
+struct std::tuple_element<Index, gossip::StepResult>
+    : std::tuple_element<Index, std::tuple<std::uint64_t, double, std::uint32_t>> {};
