@@ -87,7 +87,7 @@ void advise_stepsize(const Plan& plan, std::size_t largest_tensor, Advice& advic
     gamma =
         std::min(plan.method->largest_stepsize, hints.scale * probed.value_or(candidate(rungs)));
     if (limited && hints.keep_to_limit) gamma = std::min(*gamma, 0.75 * hints.directed_limit);
-    if (!probed) {
+    if (!probed && !compressors::expands(*plan.compressor, largest_tensor)) {
       advice.warnings.push_back(
           fmt::format("no consensus step size is stable with '{}', whose error may exceed its "
                       "input; use a biased compressor",
