@@ -3,42 +3,48 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <limits>
 
 namespace gossip::app {
-namespace {
 
-constexpr double least_limit = 1e3;
-constexpr double most_growth = 100;
-
-}  // namespace
-
-void DivergenceDetector::set_first_loss(Communicator& world, const Score& first) {
-  first_loss_ = world.all_reduce(std::isfinite(first.loss()) ? first.loss() : 0, Reduction::max);
+double DivergenceDetector::limit() const {
+  constexpr double least_limit = 1e3;
+  constexpr double most_growth = 100;
+  return std::max(least_limit, most_growth * first_loss);
 }
 
 bool DivergenceDetector::check(const Score& score, std::int64_t step) {
-  const double limit = std::max(least_limit, most_growth * first_loss_);
-  if (score.samples == 0 || score.loss() <= limit) return false;
-  record(
-      fmt::format("the loss was {:.4g}, where the limit is {:.4g},", std::abs(score.loss()), limit),
-      step);
+  if (score.samples == 0) return false;
+  if (step <= 1 && first_loss == 0 && std::isfinite(score.loss())) first_loss = score.loss();
+  if (score.loss() <= limit()) return false;
+  signs_.push_back({step, score.loss()});
   return true;
 }
 
-void DivergenceDetector::record_non_finite(std::string_view what, std::int64_t step) {
-  record(fmt::format("{} held a NaN or an infinity", what), step);
+void DivergenceDetector::record_non_finite(const char* what, std::int64_t step) {
+  signs_.push_back({step, NAN, what});
 }
 
-void DivergenceDetector::record(std::string sign, std::int64_t step) {
-  if (step >= step_) return;
-  step_ = step;
-  sign_ = std::move(sign);
+bool DivergenceDetector::confirm(Communicator& world) {
+  first_loss = world.all_reduce(first_loss, Reduction::max);
+  std::erase_if(signs_, [&](const Sign& sign) { return sign.loss <= limit(); });
+  return world.all_reduce(signs_.size()) > 0;
 }
 
-std::string DivergenceDetector::explain(Communicator& world, const Choices& choices) {
-  const std::int64_t step = world.all_reduce(step_, Reduction::min);
-  const int worker = world.all_reduce(step_ == step ? world.rank() : world.size(), Reduction::min);
-  world.broadcast(sign_, worker);
+std::string DivergenceDetector::describe(const Sign& sign) const {
+  if (sign.non_finite != nullptr)
+    return fmt::format("{} held a NaN or an infinity", sign.non_finite);
+  return fmt::format("the loss was {:.4g}, where the limit is {:.4g},", std::abs(sign.loss),
+                     limit());
+}
+
+std::string DivergenceDetector::explain(Communicator& world, const Choices& choices) const {
+  const std::int64_t own =
+      signs_.empty() ? std::numeric_limits<std::int64_t>::max() : signs_[0].step;
+  const std::int64_t step = world.all_reduce(own, Reduction::min);
+  const int worker = world.all_reduce(own == step ? world.rank() : world.size(), Reduction::min);
+  std::string sign = signs_.empty() ? "" : describe(signs_[0]);
+  world.broadcast(sign, worker);
   // A warning that foresaw the divergence knows its cause better than the usual advice does.
   const auto foreseen = std::ranges::find_if(choices.warnings, [](const std::string& warning) {
     return warning.find("diverge") != std::string::npos;
@@ -46,7 +52,7 @@ std::string DivergenceDetector::explain(Communicator& world, const Choices& choi
   const std::string remedy = foreseen != choices.warnings.end() ? *foreseen
                              : choices.consensus_stepsize ? "lower --lr or --consensus-stepsize"
                                                           : "lower --lr";
-  return fmt::format("training diverged: {} on worker {} in step {}; {}", sign_, worker, step,
+  return fmt::format("training diverged: {} on worker {} in step {}; {}", sign, worker, step,
                      remedy);
 }
 

@@ -4,32 +4,37 @@
 
 #include <gossip/optimizer.hpp>
 
-#include <limits>
-
 namespace gossip::app {
 
-/// Decides when one worker's training has diverged, and explains it afterwards.
+/// Decides whether training has diverged, and explains it. The limit on a loss follows the largest
+/// of the workers' first losses. A step waits for nobody, so until the first meeting each worker
+/// goes by its own, and a sign of divergence is only a suspicion.
 class DivergenceDetector {
  public:
-  /// Collective. The limit follows the largest of the workers' first losses.
-  void set_first_loss(Communicator& world, const Score& first);
   /// A checkpoint keeps this, so that a resumed run has the same limit.
-  [[nodiscard]] double& first_loss() { return first_loss_; }
+  double first_loss = 0;
 
   /// Returns true if the loss is NaN or above the limit.
   bool check(const Score& score, std::int64_t step);
   /// Records that `what`, such as "the gradient", held a NaN or an infinity.
-  void record_non_finite(std::string_view what, std::int64_t step);
+  void record_non_finite(const char* what, std::int64_t step);
 
-  /// Collective. Names the first sign of divergence on any worker, and the likely remedy.
-  std::string explain(Communicator& world, const Choices& choices);
+  /// Collective. Agrees on the limit, and returns true if any worker's signs still hold.
+  bool confirm(Communicator& world);
+  /// Collective. Names the first sign on any worker, and the likely remedy.
+  std::string explain(Communicator& world, const Choices& choices) const;
 
  private:
-  void record(std::string sign, std::int64_t step);
+  struct Sign {
+    std::int64_t step;
+    double loss;
+    const char* non_finite = nullptr;
+  };
 
-  double first_loss_ = 0;
-  std::int64_t step_ = std::numeric_limits<std::int64_t>::max();
-  std::string sign_;
+  [[nodiscard]] double limit() const;
+  [[nodiscard]] std::string describe(const Sign& sign) const;
+
+  std::vector<Sign> signs_;  // oldest first
 };
 
 }  // namespace gossip::app

@@ -98,7 +98,7 @@ void Keeper::restore(const Restored& restored, const Json& saved) {
   learner_.course().restore(saved.at("course"));
   if (restored.own.contains(carried_key))
     learner_.model().restore_carried_state(restored.own.at(carried_key));
-  learner_.divergence().first_loss() = saved.value("first_loss", 0.0);
+  learner_.divergence().first_loss = saved.value("first_loss", 0.0);
   recorder_.restore(saved.at("recorder"), learner_.at());
   ledger_ = {.seconds = saved.at("seconds"),
              .earlier_bits = saved.at("all_bits"),
@@ -131,7 +131,7 @@ void Keeper::save() {
   Json state{{"settings", settings_as_json(settings_)},
              {"data", data_},
              {"course", learner_.course().save()},
-             {"first_loss", learner_.divergence().first_loss()},
+             {"first_loss", learner_.divergence().first_loss},
              {"recorder", recorder_.save()},
              {"seconds", world_.all_reduce(ledger_.seconds, Reduction::max)},
              {"all_bits", ledger_.earlier_bits + world_.all_reduce(world_.bits_sent())},

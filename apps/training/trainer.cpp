@@ -108,10 +108,9 @@ class Trainer {
 
   /// Raises the flag if a step shows divergence, and keeps its warnings for the next meeting.
   void watch(const Score& score, const StepResult& result) {
-    if (at_.step == 1) divergence_.set_first_loss(world_, score);
-    const bool is_spoilt = result.non_finite && !settings_.skip_non_finite;
-    if (divergence_.check(score, at_.step) || is_spoilt) optimizer_.raise(flags::diverged);
-    if (is_spoilt) {
+    const bool has_bad_gradient = result.non_finite && !settings_.skip_non_finite;
+    if (divergence_.check(score, at_.step) || has_bad_gradient) optimizer_.raise(flags::diverged);
+    if (has_bad_gradient) {
       divergence_.record_non_finite("the gradient", at_.step);
     } else if (!result.warnings.empty() && unshared_warning_.empty()) {
       unshared_warning_ = result.warnings.front();
@@ -152,6 +151,7 @@ class Trainer {
   std::uint32_t meet(std::uint32_t raised, bool saves) {
     raised |= optimizer_.collect_flags();
     share_warning();
+    if (!divergence_.confirm(world_)) raised &= ~flags::diverged;
     // After a signal there may be no time to evaluate, and the next job can.
     const bool stops = (raised & flags::signalled) != 0 && !course_.is_over();
     if (stops || (raised & flags::diverged) != 0) return raised;
@@ -202,7 +202,6 @@ class Trainer {
     // Batch-norm statistics lag, so early on a sound model's test loss may be huge.
     const Score& score = evaluation_.test.average_model;
     const bool is_excused = !learner_.model().buffers().empty() && std::isfinite(score.loss());
-    if (at_.step == 0) divergence_.set_first_loss(world_, score);
     return !is_excused && divergence_.check(score, at_.step) ? flags::diverged : 0;
   }
 
