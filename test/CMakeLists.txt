@@ -169,3 +169,5 @@ gossip_program_suite(release_programs_test measures)
 gossip_program_suite(python_test measures)
 gossip_program_suite(quickstart_test measures)
 gossip_program_suite(skips_test measures)
+# Two private Slurm clusters give out the same job numbers, and their MPI jobs then collide.
+set_tests_properties(slurm_test sweep_test release_programs_test PROPERTIES RESOURCE_LOCK slurm)

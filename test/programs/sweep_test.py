@@ -207,7 +207,9 @@ class ArrayTest(Sweeping, slurm.SlurmTest):
         self.slurm("scancel", "--signal=USR1", job)
         self.assertIn(f"Comment={comment}", self.slurm("scontrol", "show", "job", job))
         self.start_again(job)
-        self.assertIn("4 runs: 4 done", self.sweep(text, *flags, "--wait", env=self.cluster).stdout)
+        output = self.sweep(text, *flags, "--wait", env=self.cluster).stdout
+        logs = [path.read_text()[-2000:] for path in self.out.glob("*/log.txt")]
+        self.assertIn("4 runs: 4 done", output, "\n".join(logs))
         self.assertEqual(
             [len(each.summary["resumes"]) for _, each in sorted(self.runs().items())], [0, 1, 0, 0]
         )
