@@ -165,6 +165,21 @@ TEST_CASE("weights that one worker loads in mid-run are reported, and allreduce 
   });
 }
 
+TEST_CASE("an edit that one worker undoes changes no result") {
+  simulate(2, [&](const Communicator& world) {
+    const auto final_weight = [&](bool edits) {
+      Network network(1);
+      TorchOptimizer optimizer(world, network, {.algorithm = "allreduce"});
+      train(network, optimizer, 3, 100 * world.rank());
+      if (edits && world.rank() == 0) network.head->weight.detach().neg_().neg_();
+      train(network, optimizer, 30, 100 * world.rank());
+      return network.head->weight.detach().clone();
+    };
+    const torch::Tensor expected = final_weight(false);
+    CHECK(final_weight(true).equal(expected));
+  });
+}
+
 TEST_CASE("frozen weights are not sent, and those of any type are broadcast and saved") {
   const ScratchFolder folder;
   simulate(2, [&](const Communicator& world) {

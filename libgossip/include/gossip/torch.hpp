@@ -4,8 +4,8 @@
 
 #include <gossip/edit_tracker.hpp>
 #include <gossip/optimizer.hpp>
-#include <gossip/safetensors.hpp>
 #include <gossip/text.hpp>
+#include <gossip/torch_checkpoints.hpp>
 #include <gossip/torch_collectives.hpp>
 
 #include <ATen/autocast_mode.h>
@@ -122,18 +122,7 @@ class TorchOptimizer : private Optimizer {
     synchronize();
     tensors_.find_buffers();
     extras.buffers.insert(extras.buffers.end(), tensors_.buffers.begin(), tensors_.buffers.end());
-    extras.shared[roles_key] = tensors_.roles_;
-
-    // Rank 0's values go to everybody if the number of workers changes.
-    const bool is_rank_0 = world_.rank() == 0;
-    Extras::Values& values = is_rank_0 ? extras.shared : extras.own;
-    const Named others = not_viewable();
-    const Named differing = torch_detail::differing(world_, others);
-    for (const auto& [name, tensor] : is_rank_0 ? others : differing)
-      values[tensor_key + name] = torch_detail::bytes_of(tensor);
-    for (const auto& [name, bytes] : frozen_momentum_) values[momentum_key + name] = bytes;
-    const EditTracker::History edits = tracker_.history();
-    values[edits_key].assign(reinterpret_cast<const char*>(edits.data()), sizeof edits);
+    torch_detail::store(world_, module_state(), extras);
     return Optimizer::save(folder, extras, keep);
   }
 
@@ -143,7 +132,7 @@ class TorchOptimizer : private Optimizer {
     synchronize();
     std::exception_ptr first_error;
     // Only the optimizer can tell which checkpoint is the newest intact one.
-    for (const Roles& roles : roles_in(folder)) {
+    for (const Roles& roles : torch_detail::roles_in(world_, folder, tensors_.roles_)) {
       try {
         return load_as(roles, folder, buffers);
       } catch (const InputError&) {
@@ -157,11 +146,6 @@ class TorchOptimizer : private Optimizer {
  private:
   using Named = TorchTensors::Named;
   using Roles = TorchTensors::Roles;
-
-  static constexpr const char* roles_key = "libgossip.libtorch.roles";
-  static constexpr const char* edits_key = "libgossip.libtorch.edits";
-  static constexpr const char* tensor_key = "libgossip.libtorch.tensor/";
-  static constexpr const char* momentum_key = "libgossip.libtorch.momentum/";
 
   static Options on_stream(Options options, const c10::Stream& stream) {
     options.stream = TorchTensors::handle_of(stream);
@@ -254,8 +238,10 @@ class TorchOptimizer : private Optimizer {
 
   void repair(const EditTracker::Repairs& repairs, bool for_step) {
     if (repairs.weights_from) {
+      // An edit that was undone, as after an evaluation on one rank, leaves the gradients valid.
+      const bool weights_differ = !torch_detail::differing(world_, tensors_.weights_).empty();
       broadcast_model(*repairs.weights_from);
-      broadcast_gradients(*repairs.weights_from);
+      if (weights_differ) broadcast_gradients(*repairs.weights_from);
     }
     if (repairs.rebuild) rebuild(wanted_roles(for_step));
     if (repairs.reset && !repairs.rebuild) Optimizer::reset_state();
@@ -363,36 +349,10 @@ class TorchOptimizer : private Optimizer {
 
   // Checkpoints.
 
-  /// Returns the untrained tensors that are not float32, which the optimizer cannot store itself.
-  [[nodiscard]] Named not_viewable() const {
+  [[nodiscard]] torch_detail::ModuleState module_state() const {
     Named others = tensors_.not_trained();
     std::erase_if(others, [](const auto& named) { return TorchTensors::can_view(named.second); });
-    return others;
-  }
-
-  /// Collective. Returns the distinct roles in the folder's checkpoints, newest first.
-  std::vector<Roles> roles_in(const std::filesystem::path& folder) {
-    std::vector<Roles> found;
-    world_.together([&] {
-      if (world_.rank() > 0) return;
-      for (const std::filesystem::path& checkpoint : list_checkpoints(folder)) {
-        const Roles roles = saved_roles(checkpoint);
-        if (std::ranges::count(found, roles) == 0) found.push_back(roles);
-      }
-    });
-    found.resize(world_.all_reduce(found.size()));
-    for (Roles& roles : found) world_.broadcast(roles);
-    return found;
-  }
-
-  [[nodiscard]] Roles saved_roles(const std::filesystem::path& checkpoint) const {
-    try {
-      const SafetensorsFile file(checkpoint / "rank-0.safetensors");
-      Roles roles = file.bytes(std::string("shared/") + roles_key);
-      return roles.size() == tensors_.roles_.size() ? roles : tensors_.roles_;
-    } catch (const InputError&) {
-      return tensors_.roles_;  // Release 0.1 saved it, or it is damaged, which `load` reports.
-    }
+    return {tensors_.roles_, std::move(others), frozen_momentum_, tracker_.history()};
   }
 
   std::optional<Restored> load_as(const Roles& roles, const std::filesystem::path& folder,
@@ -407,25 +367,10 @@ class TorchOptimizer : private Optimizer {
     if (other) adopt(std::move(*other));
     tensors_ = std::move(next);
 
-    Extras::Values values = restored->own;
-    values.insert(restored->shared.begin(), restored->shared.end());
-    for (const auto& [name, tensor] : not_viewable()) {
-      const auto saved = values.find(tensor_key + name);
-      if (saved != values.end() && saved->second.size() == tensor.nbytes()) {
-        torch_detail::overwrite(tensor, saved->second);
-      } else if (values.contains(roles_key)) {
-        restored->exact = false;
-        restored->warnings.push_back("the checkpoint has no tensor '" + name + "' of that size");
-      }
-    }
-    frozen_momentum_.clear();
-    for (const auto& [name, tensor] : tensors_.weights_) {
-      if (values.contains(momentum_key + name))
-        frozen_momentum_[name] = values[momentum_key + name];
-    }
-    EditTracker::History edits{};
-    values[edits_key].copy(reinterpret_cast<char*>(edits.data()), sizeof edits);
-    tracker_.resume(restored->step, edits);
+    torch_detail::ModuleState state = module_state();
+    torch_detail::restore(*restored, state);
+    frozen_momentum_ = std::move(state.frozen_momentum);
+    tracker_.resume(restored->step, state.edits);
     after_writing();
     return restored;
   }
@@ -436,8 +381,8 @@ class TorchOptimizer : private Optimizer {
   c10::Stream stream_;
   EditTracker tracker_;
   double batch_weight_ = 1;
-  std::map<std::string, std::string> frozen_momentum_;  // kept until the parameter is thawed
-  std::vector<std::string> warnings_;                   // for the next step's result
+  torch_detail::Momenta frozen_momentum_;  // kept until the parameter is thawed
+  std::vector<std::string> warnings_;      // for the next step's result
   std::weak_ptr<void> averaged_;
 };
 
