@@ -1,7 +1,6 @@
 // What libgossip.torch needs besides an optimizer, to keep a model alike on all ranks.
 #include "binding.hpp"
 
-#include <gossip/buffers.hpp>
 #include <gossip/edit_tracker.hpp>
 
 #include <nanobind/stl/array.h>
@@ -13,6 +12,7 @@ namespace gossip::python {
 namespace {
 
 using Bytes = nb::ndarray<std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Doubles = nb::ndarray<double, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 void bind_edit_tracker(nb::module_& module) {
   using Repairs = EditTracker::Repairs;
@@ -67,11 +67,11 @@ void bind_tensors(nb::module_& module) {
       },
       "world"_a, "data"_a, "root"_a, WithoutGil());
   module.def(
-      "average",
-      [](Communicator& world, const Parameters& tensors) {
-        set_values(tensors, mean_of(world, tensors));
+      "all_reduce",
+      [](Communicator& world, const Doubles& values) {
+        world.all_reduce(std::span(values.data(), values.size()));
       },
-      "world"_a, "tensors"_a, WithoutGil());
+      "world"_a, "values"_a.noconvert(), WithoutGil());
   module.def(
       "differ",
       [](Communicator& world, std::vector<std::uint32_t> checksums) {

@@ -133,6 +133,29 @@ class LoadingTest(unittest.TestCase):
             if options.get("algorithm") == "allreduce":
                 assert_holds(model, 7)
 
+    def test_an_edit_that_one_rank_undoes_changes_no_result(self):
+        models = [make_model(), make_model()]
+        for model in models:
+            optimizer = SGD(model.parameters(), 0.1, algorithm="allreduce")
+            train(model, optimizer, range(3), world.rank)
+            with collected_warnings():
+                if model is models[1] and world.rank == 0:
+                    own = copy.deepcopy(model.state_dict())
+                    model.load_state_dict(make_model(7).state_dict())
+                    model.load_state_dict(own)
+                train(model, optimizer, range(3, 30), world.rank)
+        assert_close(*(list(model.parameters()) for model in models), rtol=0, atol=0)
+
+    def test_parameters_that_the_module_has_replaced_are_reported(self):
+        model = make_model()
+        optimizer = SGD(model.parameters(), buffers=model)
+        model.load_state_dict(make_model(7).state_dict(), assign=True)
+        with collected_warnings() as warnings:
+            train(model, optimizer, range(2))
+            evaluate(optimizer)
+        self.assertEqual(len(warnings), 1)
+        self.assertRegex(warnings[0], "'unused' has been replaced.*assign")
+
     def test_the_broadcasts_finish_a_load_on_one_rank(self):
         for kind in KINDS:
             model = make_model()
@@ -275,6 +298,14 @@ class BufferTest(unittest.TestCase):
             model(1.0)
             optimizer.load(folder)
             self.assertEqual(model.total.tolist(), [2 + 2 * world.rank] * 2)
+
+    def test_the_mean_of_a_float64_buffer_keeps_its_precision(self):
+        model = make_model()
+        model.register_buffer("count", torch.tensor(1e12, dtype=torch.float64))
+        optimizer = SGD(model.parameters(), buffers=model)
+        model.count += 1 + world.rank
+        optimizer.average_parameters()
+        self.assertEqual(model.count.item(), 1e12 + 1.5)
 
     def test_tensors_of_any_type_are_broadcast_and_saved(self):
         for choose in (list, lambda every: [p for p in every if p.requires_grad]):

@@ -138,9 +138,13 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
         self._repair(self._tracker.agree(), has_gradients=True, for_step=False)
 
     def _repair(self, repairs: _core.Repairs, has_gradients: bool, for_step: bool) -> None:
+        warn(self._model.take_warnings())
         if repairs.weights_from is not None:
+            # An edit that was undone, as after an evaluation, leaves the gradients valid.
+            weights_differ = _collectives.differing(self._world, self._model.weights())
             _collectives.broadcast(self._world, self._model.tensors(), repairs.weights_from)
-            self._broadcast_gradients(repairs.weights_from, has_gradients)
+            if weights_differ:
+                self._broadcast_gradients(repairs.weights_from, has_gradients)
         if repairs.state_from is not None:
             self._broadcast_local_state(repairs.state_from)
         # A new engine starts as if the loaded weights had been there from the beginning.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .. import _core
-from ._tensors import overwrite, view_of
+from ._tensors import overwrite
 
 Result = TypeVar("Result")
 
@@ -58,15 +58,18 @@ def broadcast(world: _core.Communicator, tensors: Mapping[str, Tensor], root: in
 
 def average(world: _core.Communicator, tensors: Mapping[str, Tensor]) -> None:
     """Integers, such as batch norm's count of batches, have no mean and take rank 0's value."""
-    means = {}
-    for name, tensor in differing(world, tensors).items():
+    floats = []
+    for tensor in differing(world, tensors).values():
         if tensor.is_floating_point():
-            means[name] = _host_copy(tensor, torch.float32)
+            floats.append(tensor)
         else:
             _broadcast_one(world, tensor, 0)
-    _core.average(world, [view_of(name, mean) for name, mean in means.items()])
-    for name, mean in means.items():
-        overwrite(tensors[name], mean)
+    if not floats:
+        return
+    sums = torch.cat([_host_copy(tensor, torch.float64).view(-1) for tensor in floats])
+    _core.all_reduce(world, sums.numpy())
+    for tensor, part in zip(floats, sums.split([tensor.numel() for tensor in floats])):
+        overwrite(tensor, part.view(tensor.shape) / world.size)
 
 
 def broadcast_bytes(world: _core.Communicator, data: bytes, root: int) -> bytes:

@@ -38,12 +38,29 @@ class Model:
         self._module = buffers if isinstance(buffers, nn.Module) else None
         self._listed = self._numbered(() if isinstance(buffers, nn.Module) else buffers)
         self._owners = _owners(list(self._listed.values()))
+        self._last_seen = self._module_names()
 
     @staticmethod
     def _numbered(buffers: Iterable[Tensor]) -> dict[str, Tensor]:
         # Release 0.1 numbered only the float32 buffers, so they come first.
         ordered = sorted(filter(_counts, buffers), key=lambda b: b.dtype != torch.float32)
         return {f"buffer.{i}": buffer for i, buffer in enumerate(ordered)}
+
+    def _module_names(self) -> dict[Tensor, str]:
+        named = self._module.named_parameters() if self._module is not None else ()
+        return {parameter: name for name, parameter in named}
+
+    def take_warnings(self) -> list[str]:
+        """Reports the optimizer's parameters that have left the module since the last call."""
+        before, self._last_seen = self._last_seen, self._module_names()
+        gone = [p for p in self.parameters().values() if p in before and p not in self._last_seen]
+        if not gone:
+            return []
+        return [
+            f"the module's parameter '{before[gone[0]]}' has been replaced, for example by "
+            "load_state_dict(assign=True), but the optimizer still trains and saves the old "
+            "tensor; load without assign, or make a new optimizer"
+        ]
 
     def parameters(self) -> dict[str, Tensor]:
         """Returns the optimizer's parameters, frozen or not. Tied ones count once."""
@@ -64,8 +81,8 @@ class Model:
     def module_parameters(self) -> dict[str, Tensor]:
         """Returns the module's parameters that the optimizer was not given."""
         given = {parameter for group in self.groups for parameter in group["params"]}
-        named = self._module.named_parameters() if self._module is not None else ()
-        return {name: p for name, p in named if p not in given and _counts(p)}
+        names = self._module_names()
+        return {name: p for p, name in names.items() if p not in given and _counts(p)}
 
     def weights(self) -> dict[str, Tensor]:
         """Returns all parameters except those that another optimizer may be training."""
