@@ -26,8 +26,8 @@ class DivergenceDetector {
 
  private:
   struct Sign {
-    std::int64_t step;
-    double loss;
+    std::int64_t step = 0;
+    double loss = 0;
     const char* non_finite = nullptr;
   };
 
