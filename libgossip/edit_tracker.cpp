@@ -74,7 +74,9 @@ void EditTracker::note(const Changes& changes) {
   state_loaded_ = state_loaded_ || changes.state;
   layout_changed_ = changes.layout;
   if (changes.writes == 0) return;
-  if (!is_routine() && (changes.all_tensors || needs_repair() || start_checksum_)) {
+  // All writes since the last step count, so that an evaluation between two edits changes nothing.
+  const bool may_be_load = writes_ >= changes.tensors;
+  if (!is_routine() && (may_be_load || needs_repair() || start_checksum_)) {
     edited_ = true;
     unreported_edit_ = steps_;
   } else if (keeps_history_ && !std::exchange(warned_of_routine_, true)) {
@@ -171,9 +173,8 @@ void EditTracker::warn_of_lone_edit() {
   if (!step || !std::has_single_bit(++lone_edits_)) return;
   warnings_.push_back(
       fmt::format("weights were loaded or edited on rank {0} before step {1}, but not on all "
-                  "ranks, so training "
-                  "combines them with the other ranks' weights; to give them to all, call "
-                  "broadcast_parameters({0}) on every rank right after loading",
+                  "ranks, so training combines them with the other ranks' weights; to give them "
+                  "to all, call broadcast_parameters({0}) on every rank right after loading",
                   world_.rank(), *step + 1));
 }
 

@@ -27,10 +27,9 @@ void bind_edit_tracker(nb::module_& module) {
            "world"_a, "options"_a, "choices"_a, "for_mixer"_a, "checksum"_a, WithoutGil())
       .def(
           "note",
-          [](EditTracker& self, std::uint64_t writes, bool all_tensors, bool state, bool layout) {
-            self.note({writes, all_tensors, state, layout});
-          },
-          "writes"_a, "all_tensors"_a, "state"_a, "layout"_a)
+          [](EditTracker& self, std::uint64_t writes, std::uint64_t tensors, bool state,
+             bool layout) { self.note({writes, tensors, state, layout}); },
+          "writes"_a, "tensors"_a, "state"_a, "layout"_a)
       .def("meet", &EditTracker::meet, WithoutGil())
       .def("agree", &EditTracker::agree, WithoutGil())
       .def("accept_weights", &EditTracker::accept_weights)

@@ -199,6 +199,14 @@ class LifeCycleTest(unittest.TestCase):
             trainer, oracle = (Trainer(local, 0.5, options, world.rank) for _ in range(2))
             self.compare(trainer, oracle, actions, rtol=0, atol=0)
 
+    def test_evaluating_or_restarting_between_two_edits_changes_no_later_result(self):
+        step, evaluate, restart = ("step", 0), ("evaluate", 0), ("restart", 1)
+        actions = [step, step, ("edit", 0), evaluate, ("edit", 1), restart, ("edit", 2), step]
+        actions += [step, ("load", 1), evaluate, ("edit", 0), step, step]
+        for local, options, _ in cases(PLAIN + OTHERS):
+            trainer, oracle = (Trainer(local, 0.5, options, world.rank) for _ in range(2))
+            self.compare(trainer, oracle, actions, rtol=0, atol=0)
+
 
 if __name__ == "__main__":
     unittest.main(argv=sys.argv[:1])

@@ -22,9 +22,9 @@ class EditTracker {
  public:
   /// What has happened on this worker since the last `note`.
   struct Changes {
-    /// The number of in-place writes to trained tensors, and whether each tensor had one.
+    /// The number of in-place writes to the trained tensors, and the number of those tensors.
     std::uint64_t writes = 0;
-    bool all_tensors = false;
+    std::uint64_t tensors = 0;
     /// The local optimizer's state was loaded.
     bool state = false;
     /// Tensors were frozen, thawed, added or moved, so a new optimizer is needed.

@@ -218,9 +218,8 @@ class TorchOptimizer : private Optimizer {
   void note_changes(bool for_step) {
     if (!averaged_.expired())
       throw InputError("this call is not allowed inside averaged(); end that scope first");
-    const auto [writes, all_tensors] = tensors_.take_writes();
-    tracker_.note({.writes = writes,
-                   .all_tensors = all_tensors,
+    tracker_.note({.writes = tensors_.take_writes(),
+                   .tensors = tensors_.trained_.size(),
                    .layout = tensors_.has_moved() || wanted_roles(for_step) != tensors_.roles_});
   }
 

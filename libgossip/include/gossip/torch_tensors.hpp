@@ -190,18 +190,15 @@ class TorchTensors {
     return false;
   }
 
-  /// Returns the number of in-place writes to trained tensors since the last call, and whether
-  /// each had one.
-  std::pair<std::uint64_t, bool> take_writes() {
+  /// Returns the number of in-place writes to trained tensors since the last call.
+  std::uint64_t take_writes() {
     std::uint64_t writes = 0;
-    bool all_tensors = true;
     for (std::size_t i = 0; i < trained_.size(); ++i) {
       const std::int64_t now = trained_[i].second._version();
       const std::int64_t count = std::max<std::int64_t>(now - std::exchange(versions_[i], now), 0);
       writes += static_cast<std::uint64_t>(count);
-      all_tensors = all_tensors && count > 0;
     }
-    return {writes, all_tensors};
+    return writes;
   }
 
   Named weights_;     // the module's parameters

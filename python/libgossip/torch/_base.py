@@ -121,7 +121,7 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
         self._read_groups()
         writes = self._active.take_writes()
         outdated = self._is_outdated(for_step)
-        self._tracker.note(sum(writes), all(writes), self._state_loaded, outdated)
+        self._tracker.note(writes, len(self._active.tensors), self._state_loaded, outdated)
         self._state_loaded = False
         if not outdated:
             self._bind_state()

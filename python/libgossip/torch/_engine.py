@@ -75,11 +75,11 @@ class Engine:
         found = {tensor: _placement(tensor) for tensor in tensors if tensor.numel() > 0}
         return found != self._placements or _kind_of_momentum(options) != self._momentum
 
-    def take_writes(self) -> list[int]:
-        """Returns how often each tensor has been changed in place since the last call."""
+    def take_writes(self) -> int:
+        """Returns how often the tensors have been changed in place since the last call."""
         before = self._versions
         self._versions = [tensor._version for tensor in self.tensors.values()]
-        return [max(now - then, 0) for now, then in zip(self._versions, before)]
+        return sum(max(now - then, 0) for now, then in zip(self._versions, before))
 
     @contextlib.contextmanager
     def on_stream(self) -> Iterator[None]:
