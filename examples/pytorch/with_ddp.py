@@ -21,4 +21,5 @@ for _ in range(400):
 
 if dist.get_rank() == 0:
     print(f"loss {loss.item():.6f}")
+dist.barrier()  # Gloo can abort if Python exits while its threads still hold tensors.
 dist.destroy_process_group()
