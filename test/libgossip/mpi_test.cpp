@@ -17,7 +17,9 @@ TEST_CASE("world is the whole job, however often it is asked for") {
   CHECK(&Communicator::world().state() == &Communicator::world().state());
 }
 
-TEST_CASE("from_mpi works on a part of the job, and outlives the caller's communicator") {
+// The progress thread of the whole job calls MPI meanwhile, under a lock that `part` does not take.
+TEST_CASE("from_mpi works on a part of the job, and outlives the caller's communicator" *
+          doctest::test_suite("concurrent")) {
   const Communicator world = Communicator::world();
   MPI_Comm half = MPI_COMM_NULL;
   MPI_Comm_split(MPI_COMM_WORLD, world.rank() % 2, 0, &half);
