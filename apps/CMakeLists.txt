@@ -47,10 +47,14 @@ if(GOSSIP_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # which then warns o
 endif()
 if(GOSSIP_SANITIZE)
   # Instrumented code compiles twice as fast without optimisation, which only the models need.
-  get_target_property(unoptimised gossip_app_host SOURCES)
-  list(FILTER unoptimised EXCLUDE REGEX ^models/)
-  set_property(SOURCE ${unoptimised} APPEND PROPERTY COMPILE_OPTIONS -O0)
+  target_compile_options(gossip_app_host PRIVATE -O0)
+  get_target_property(models gossip_app_host SOURCES)
+  list(FILTER models INCLUDE REGEX ^models/)
+  set_property(SOURCE ${models} APPEND PROPERTY COMPILE_OPTIONS -O1)
 endif()
+# These sources have options of their own, or a private name that another in their folder has too.
+gossip_unity_under_sanitizers(gossip_app_host
+  EXCLUDE "^models/|host_file|doctor|image_crops|npy_data|npy_file|synthetic|partition")
 
 # The program carries its plotting scripts, so that it needs no files beside it.
 set(scripts "")

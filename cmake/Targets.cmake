@@ -16,6 +16,25 @@ function(gossip_configure target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 endfunction()
 
+# Instrumenting the same templates in every file is most of a sanitizer build's time. So there the
+# target's sources are compiled as one unit per folder, except for those that match EXCLUDE.
+function(gossip_unity_under_sanitizers target)
+  if(NOT GOSSIP_SANITIZE)
+    return()
+  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 unity "" EXCLUDE "")
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  if(unity_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX "${unity_EXCLUDE}")
+  endif()
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "in_${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # The host code of one folder of the library.
 # Public headers are in include/; private ones are named from the
 # project's root, as in "core/layout.hpp".

@@ -23,6 +23,8 @@ target_link_libraries(gossip_engine
   PRIVATE MPI::MPI_CXX Threads::Threads hwy::hwy nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 set_source_files_properties(version.cpp PROPERTIES
   COMPILE_DEFINITIONS GOSSIP_VERSION="${PROJECT_VERSION}")
+# The algorithms share the names of their hooks, and Highway includes its kernels several times.
+gossip_unity_under_sanitizers(gossip_engine EXCLUDE "^algorithms/|descent_kernels|version")
 gossip_device_sources(library
   CUDA kernels/cuda/courier.cpp kernels/cuda/cuda_backend.cpp kernels/cuda/elementwise.cu
        kernels/cuda/norms.cu kernels/cuda/ranges.cu

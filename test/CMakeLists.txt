@@ -10,6 +10,7 @@ target_compile_definitions(test_support PUBLIC
   DOCTEST_CONFIG_SUPER_FAST_ASSERTS GOSSIP_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(test_support PUBLIC
   gossip::headers doctest::doctest Eigen3::Eigen fmt::fmt hwy::hwy nlohmann_json::nlohmann_json)
+gossip_unity_under_sanitizers(test_support EXCLUDE suite) # That file holds doctest's implementation.
 
 # Sources that several suites link, so that each is compiled and linted once.
 function(gossip_test_objects target)
@@ -61,9 +62,11 @@ gossip_suite(library LABELS memory threads SOURCES
   libgossip/bad_input_test.cpp libgossip/dense_test.cpp libgossip/invariants_test.cpp
   libgossip/asynchronous_test.cpp libgossip/baselines_test.cpp
   libgossip/checkpoint_test.cpp libgossip/mixer_test.cpp libgossip/optimizer_test.cpp
-  libgossip/edits_test.cpp libgossip/life_cycle_test.cpp
-  libgossip/pass_test.cpp libgossip/simulator_test.cpp)
+  libgossip/edits_test.cpp libgossip/pass_test.cpp libgossip/simulator_test.cpp)
 target_link_libraries(test_library PRIVATE tests_of_devices tests_of_transports)
+gossip_unity_under_sanitizers(test_library)
+# It is slow under TSan, where the library's suite already makes the same calls.
+gossip_suite(life_cycle LABELS memory SOURCES libgossip/life_cycle_test.cpp)
 gossip_suite(stepsize LABELS measures SOURCES libgossip/stepsize_test.cpp)
 gossip_suite(apps LABELS memory SOURCES apps/model_test.cpp apps/training_test.cpp fuzz/parsers.cpp
   fuzz/replay_test.cpp)

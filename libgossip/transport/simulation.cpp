@@ -8,19 +8,19 @@
 namespace gossip {
 namespace {
 
-constexpr std::size_t usual_operations = 64;  // of one worker at a time
-constexpr double poll_seconds = 1e-6;         // time must pass, or a polling loop would never end
+constexpr std::size_t operations_per_worker = 64;  // More are seldom in flight at once.
+constexpr double poll_seconds = 1e-6;  // time must pass, or a polling loop would never end
 
 }  // namespace
 
 Simulation::Simulation(int workers, int at_once, const Network& network)
     : network_(network),
       workers_(workers),
-      operations_(workers * usual_operations),
+      operations_(workers * operations_per_worker),
       scheduler_(workers, at_once, [this] { return explain_deadlock(); }) {
   for (Worker& worker : workers_) {
-    worker.gated.reserve(usual_operations);
-    worker.unmatched.reserve(usual_operations);
+    worker.gated.reserve(operations_per_worker);
+    worker.unmatched.reserve(operations_per_worker);
   }
 }
 
