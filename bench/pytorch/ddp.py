@@ -135,7 +135,7 @@ def main() -> None:
     records = train(flags, group.join(flags))
     if dist.get_rank() == 0:
         write_run(flags, records)
-    dist.destroy_process_group()
+    group.leave()
 
 
 if __name__ == "__main__":

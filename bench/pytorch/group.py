@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
+import sys
+import time
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported later, it would keep the process group alive.
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.nn.parallel import DistributedDataParallel
 
@@ -49,6 +53,18 @@ def join(flags: argparse.Namespace) -> torch.device:
         world_size=_number("WORLD_SIZE OMPI_COMM_WORLD_SIZE PMI_SIZE SLURM_NTASKS", 1),
     )
     return device
+
+
+def leave() -> None:
+    """Gloo's threads run while anything holds the group, and can abort Python as it exits."""
+    world = dist.group.WORLD
+    dist.destroy_process_group()
+    gc.collect()
+    # PowerSGD's callbacks hold the group until those threads free them. A thread cannot join
+    # itself, so the last reference must be `world`; getrefcount counts its argument too.
+    deadline = time.monotonic() + 5
+    while sys.getrefcount(world) > 2 and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def distribute(model: torch.nn.Module, hook: str) -> DistributedDataParallel:

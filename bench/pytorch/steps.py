@@ -189,7 +189,7 @@ def main() -> None:
     ]
     if dist.get_rank() == 0:
         print(json.dumps(rows, indent=2))
-    dist.destroy_process_group()
+    group.leave()
 
 
 if __name__ == "__main__":

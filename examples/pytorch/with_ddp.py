@@ -2,6 +2,7 @@
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported later, it would keep the process group alive.
 
 dist.init_process_group("gloo")
 torch.manual_seed(dist.get_rank())
@@ -21,5 +22,5 @@ for _ in range(400):
 
 if dist.get_rank() == 0:
     print(f"loss {loss.item():.6f}")
-dist.barrier()  # Gloo can abort if Python exits while its threads still hold tensors.
+del network  # DDP holds the process group, and Gloo can abort if that lives until Python exits.
 dist.destroy_process_group()

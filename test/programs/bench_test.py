@@ -3,7 +3,7 @@
 import csv
 import json
 
-from harness import BIN, GOSSIP, ROOT, TORCH_PYTHON, ProgramTest, Run, needs_torch
+from harness import BIN, CHECK_GLOO_EXIT, GOSSIP, ROOT, TORCH_PYTHON, ProgramTest, Run, needs_torch
 
 
 class BenchTest(ProgramTest):
@@ -38,7 +38,7 @@ class BenchTest(ProgramTest):
 @needs_torch
 class BaselineTest(ProgramTest):
     def baseline(self, script, *flags):
-        command = (TORCH_PYTHON, "-B", ROOT / "bench/pytorch" / script, *flags)
+        command = (TORCH_PYTHON, "-B", CHECK_GLOO_EXIT, ROOT / "bench/pytorch" / script, *flags)
         return self.call(*command, "--rendezvous", self.new_path(), ranks=2).stdout
 
     def test_a_report_shows_ddp_beside_our_run(self):

@@ -26,6 +26,7 @@ TRAJECTORIES = ROOT / "test/data/trajectories.json"
 QUADRATIC = ("--model", "quadratic", "--data", TRAJECTORIES)
 HAS_TORCH = (BIN / "gossip-torch.so").exists()
 TORCH_PYTHON = ROOT / ".torch/bin/python"
+CHECK_GLOO_EXIT = ROOT / "test/programs/check_gloo_exit.py"
 RELEASE_0_1 = ROOT / "test/data/release-0.1"
 FULL = bool(os.environ.get("GOSSIP_FULL"))
 

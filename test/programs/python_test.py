@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from harness import (
     BIN,
+    CHECK_GLOO_EXIT,
     FULL,
     QUADRATIC,
     RELEASE_0_1,
@@ -113,7 +114,10 @@ class PythonTest(ProgramTest):
             "--local-addr=127.0.0.1",
             "--nproc-per-node=2",
         )
-        for output in (self.call(self.with_torch, gossip, ranks=2), self.call(*torchrun, ddp)):
+        for output in (
+            self.call(self.with_torch, CHECK_GLOO_EXIT, gossip, ranks=2),
+            self.call(*torchrun, CHECK_GLOO_EXIT, ddp),
+        ):
             self.assertLess(float(output.stdout.split()[-1]), 0.01)
 
     def run_script_of_0_1(self, python, name, *arguments):
