@@ -19,8 +19,8 @@ class KernelTable {
             [&] { pass_.assign(flat(a_), 0.5 * flat(a_) + flat(b_)); });
     measure("accumulate", 3 * model_bytes_, [&] { backend_->accumulate(a_, b_); });
     measure("norm", model_bytes_, [&] { backend_->squared_norm(flat(a_)); });
-    for (const char* spec :
-         {"none", "fp16", "bf16", "topk:0.01", "randk:0.01", "sign", "sign:block=32", "qsgd:4"}) {
+    for (const char* spec : {"none", "fp16", "bf16", "topk:0.01", "randk:0.01", "sign",
+                             "sign:block=32", "qsgd:4", "rotated-sign", "int2", "int4", "int8"}) {
       measure_compressor(spec);
     }
   }

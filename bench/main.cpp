@@ -45,7 +45,8 @@ Invocation parse(int argc, char** argv) {
   add("step", "One optimizer step, beside the local SGD pass", bench::step_benchmark,
       {"resnet20", "resnet50"},
       {"allreduce", "sgp", "sgp/fp16", "choco/none", "choco/topk:0.01", "choco/randk:0.01",
-       "choco/sign", "choco/qsgd:4"});
+       "choco/sign", "choco/qsgd:4", "choco/rotated-sign", "choco/int2", "choco/int4", "choco/int8",
+       "sgp/int8"});
   add("kernels", "Each kernel, beside the speed of a copy", bench::kernels_benchmark, {"resnet50"},
       {});
   add("overlap", "A step with as much compute as transfer, blocking and overlapped",

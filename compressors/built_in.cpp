@@ -55,6 +55,20 @@ std::optional<formats::DenseScheme> dense_scheme(const Compressor& compressor) {
   return scheme_of<formats::DenseScheme>(compressor);
 }
 
+bool is_built_in(const Compressor& compressor) {
+  return dynamic_cast<const TiledCompressor*>(&compressor) != nullptr;
+}
+
+bool is_blockwise(const Compressor& compressor) {
+  return scheme_of<formats::RotatedSignScheme>(compressor) ||
+         scheme_of<formats::IntScheme>(compressor);
+}
+
+bool is_int8(const Compressor& compressor) {
+  const auto ints = scheme_of<formats::IntScheme>(compressor);
+  return ints && ints->bits == 8;
+}
+
 bool expands(const Compressor& compressor, std::size_t elements) {
   const auto d = static_cast<double>(elements);
   if (const auto randk = scheme_of<formats::RandkScheme>(compressor)) {

@@ -12,7 +12,7 @@ namespace gossip::compressors {
 using Built = std::shared_ptr<const Compressor>;
 using Maker = Built(Spec& spec);
 
-Maker none, fp16, bf16, topk, randk, sign, qsgd;
+Maker none, fp16, bf16, topk, randk, sign, qsgd, rotated_sign, int2, int4, int8;
 
 /// A compressor with messages of fixed size that is written as a tile encoder and a tile decoder.
 /// The whole-tensor functions follow from those, so a subclass must override both.
@@ -40,6 +40,11 @@ class TiledCompressor : public Compressor {
 
 /// Of `none`, `fp16` and `bf16`; nothing for any other compressor.
 std::optional<formats::DenseScheme> dense_scheme(const Compressor& compressor);
+
+bool is_built_in(const Compressor& compressor);
+/// Returns true for `rotated-sign` and the `int` family.
+bool is_blockwise(const Compressor& compressor);
+bool is_int8(const Compressor& compressor);
 
 /// Whether E‖C(v) - v‖² >= ‖v‖² for a Gaussian tensor of that size. Only built-in compressors with
 /// `:unbiased` are known to.

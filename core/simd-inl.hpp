@@ -11,11 +11,13 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <array>
-#include <cstring>
-
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <span>
 
 HWY_BEFORE_NAMESPACE();
 namespace gossip::simd::HWY_NAMESPACE {
@@ -24,6 +26,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 /// At most 16 lanes, so that the 32 elements of a packed word are whole vectors.
 using Floats = hn::CappedTag<float, 16>;
+using Words = hn::RebindToUnsigned<Floats>;
+using Integers = hn::RebindToSigned<Floats>;
 
 /// Asks for the same place in a coming tile. A stage touches its operands in bursts, which the
 /// hardware's prefetcher follows badly; this keeps memory busy while the other stages compute.
@@ -59,6 +63,24 @@ HWY_INLINE void for_each_vector(std::size_t count, const Body& body) {
   std::size_t i = 0;
   for (; i + lanes <= count; i += lanes) body(Floats(), i);
   for (; i < count; ++i) body(hn::CappedTag<float, 1>(), i);
+}
+
+// Magnitudes order as their bits do, with NaN above infinity. A maximum of floats would drop NaN.
+HWY_INLINE float largest_magnitude_in(std::span<const float> values) {
+  constexpr std::int32_t all_but_sign = 0x7FFFFFFF;
+  const Floats d;
+  const Integers di;
+  auto lanes = hn::Zero(di);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(d) <= values.size(); i += hn::Lanes(d)) {
+    const auto bits = hn::BitCast(di, hn::LoadU(d, &values[i]));
+    lanes = hn::Max(lanes, hn::And(bits, hn::Set(di, all_but_sign)));
+  }
+  std::int32_t largest = hn::GetLane(hn::MaxOfLanes(di, lanes));
+  for (; i < values.size(); ++i) {
+    largest = std::max(largest, std::bit_cast<std::int32_t>(values[i]) & all_but_sign);
+  }
+  return std::bit_cast<float>(largest);
 }
 
 }  // namespace gossip::simd::HWY_NAMESPACE

@@ -1,4 +1,5 @@
 // Which parts of a plan go together, and why the others do not.
+#include "compressors/built_in.hpp"
 #include "libgossip/algorithms/algorithm.hpp"
 
 #include <gossip/error.hpp>
@@ -46,12 +47,14 @@ void check_mixer(const Plan& plan) {
 void check_combination(const Plan& plan) {
   const Options& options = plan.options;
   const Method& method = *plan.method;
-  if (plan.compressor->traits().loss > method.tolerated_loss) {
+  if (plan.compressor->traits().loss > method.tolerated_loss &&
+      !(method.takes_int8 && compressors::is_int8(*plan.compressor))) {
     throw InputError(
         fmt::format("algorithm '{}' cannot use compressor '{}'; use algorithm '{}', or "
-                    "compressor 'none', 'fp16' or 'bf16'",
+                    "compressor {}'none', 'fp16' or 'bf16'",
                     plan.algorithm, plan.compressor->name(),
-                    method.uses_graph ? "choco" : "ef-allreduce' or 'choco"));
+                    method.uses_graph ? "choco" : "ef-allreduce' or 'choco",
+                    method.takes_int8 ? "'int8', " : ""));
   }
   check_local_rule(plan);
   if (plan.role == Role::mixer) check_mixer(plan);

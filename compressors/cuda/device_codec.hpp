@@ -43,6 +43,9 @@ std::unique_ptr<DeviceCoder> make_coder(const CoderContext& context, formats::Ha
 std::unique_ptr<DeviceCoder> make_coder(const CoderContext& context, formats::TopkScheme scheme);
 std::unique_ptr<DeviceCoder> make_coder(const CoderContext& context, formats::RandkScheme scheme);
 std::unique_ptr<DeviceCoder> make_coder(const CoderContext& context, formats::PlaneScheme scheme);
+std::unique_ptr<DeviceCoder> make_coder(const CoderContext& context,
+                                        formats::RotatedSignScheme scheme);
+std::unique_ptr<DeviceCoder> make_coder(const CoderContext& context, formats::IntScheme scheme);
 
 /// A compressor for a model on a GPU.
 class DeviceCodec final : public Codec {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compressors/formats/blockwise.hpp"
 #include "compressors/formats/quantised.hpp"
 
 #include <optional>
@@ -30,6 +31,7 @@ struct PlaneScheme {
 };
 
 /// A built-in compressor's format and settings: all that another back end needs to do the same.
-using Scheme = std::variant<DenseScheme, TopkScheme, RandkScheme, PlaneScheme>;
+using Scheme =
+    std::variant<DenseScheme, TopkScheme, RandkScheme, PlaneScheme, RotatedSignScheme, IntScheme>;
 
 }  // namespace gossip::formats

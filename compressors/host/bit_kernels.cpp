@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "compressors/host/bit_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "core/simd-inl.hpp"
+#include "compressors/host/groups-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gossip::simd::HWY_NAMESPACE {
@@ -15,23 +15,6 @@ namespace {
 
 using compressors::TileScales;
 using formats::Dither;
-using formats::Word;
-using formats::word_bits;
-using Words = hn::RebindToUnsigned<Floats>;
-using Integers = hn::RebindToSigned<Floats>;
-
-/// Calls `body(first, values)` on each group of 32. The last is padded with zeros.
-template <class Float, class Body>
-HWY_INLINE void for_each_group(std::span<Float> values, const Body& body) {
-  std::size_t first = 0;
-  for (; first + word_bits <= values.size(); first += word_bits) body(first, values.data() + first);
-  if (first == values.size()) return;
-  const std::span<Float> rest = values.subspan(first);
-  std::array<float, word_bits> padded{};
-  std::copy(rest.begin(), rest.end(), padded.begin());
-  body(first, padded.data());
-  if constexpr (!std::is_const_v<Float>) std::copy_n(padded.begin(), rest.size(), rest.begin());
-}
 
 HWY_INLINE Word negatives(const float* group) {
   const Floats d;
@@ -39,16 +22,10 @@ HWY_INLINE Word negatives(const float* group) {
                              HWY_ATTR { return hn::Lt(hn::LoadU(d, group + lane), hn::Zero(d)); });
 }
 
-/// Lane i holds the word from its bit i on.
-HWY_INLINE hn::Vec<Words> staggered(Word word) {
-  return hn::Set(Words(), word) >> hn::Iota(Words(), 0);
-}
-
 HWY_INLINE void add_with_signs(hn::Vec<Floats> magnitudes, hn::Vec<Words> staggered_signs,
                                std::size_t lane, float scale, float* group) {
   const Floats d;
-  const auto on_top = hn::ShiftLeftSame(staggered_signs, static_cast<int>(word_bits - 1 - lane));
-  const auto values = hn::Xor(magnitudes, hn::And(hn::BitCast(d, on_top), hn::SignBit(d)));
+  const auto values = with_signs(magnitudes, staggered_signs, lane);
   hn::StoreU(hn::Add(hn::LoadU(d, group + lane), hn::Mul(hn::Set(d, scale), values)), d,
              group + lane);
 }

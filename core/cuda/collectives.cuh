@@ -21,6 +21,19 @@ __device__ T warp_sum(T value) {
   return value;
 }
 
+/// Returns the value of the thread whose index differs in the bit `distance`.
+template <class T>
+__device__ T from_partner(T value, unsigned distance) {
+  if (distance < warp_threads)
+    return __shfl_xor_sync(whole_warp, value, static_cast<int>(distance));
+  __shared__ T values[block_threads];  // NOLINT(*-avoid-c-arrays): device code
+  values[threadIdx.x] = value;
+  __syncthreads();
+  value = values[threadIdx.x ^ distance];
+  __syncthreads();  // The next call overwrites the values.
+  return value;
+}
+
 template <class T>
 struct Scan {
   T before;  // the sum over the threads of lower index

@@ -113,6 +113,8 @@ struct Method {
   /// The most that is chosen for it under heavy compression.
   double largest_stepsize = 1;
   Compressor::Loss tolerated_loss = Compressor::Loss::rounding;
+  /// It also takes `int8`, because its rounding errors cancel in the sum over the workers.
+  bool takes_int8 = false;
   /// Builds the schedule, once for all the workers of a process, or throws an InputError.
   decltype(&any_schedule) fit = any_schedule;
   /// Throws an InputError if the plan does not suit that worker.

@@ -136,12 +136,14 @@ void check_doubly_stochastic(const Plan& plan, int worker) {
 
 const Method methods::sgp{.can_overlap = true,
                           .can_be_stale = true,
+                          .takes_int8 = true,
                           .check = check_kept_share,
                           .declare = declare,
                           .make = construct<Sgp>};
 
 const Method methods::dpsgd{.can_overlap = true,
                             .can_be_stale = true,
+                            .takes_int8 = true,
                             .check = check_doubly_stochastic,
                             .declare = declare,
                             .make = construct<Sgp>};

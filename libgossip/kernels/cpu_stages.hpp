@@ -123,6 +123,18 @@ struct AdamRunner {
   void end(const Tensor& /*tensor*/) {}
 };
 
+struct FlowRunner {
+  const stages::Flow* stage;
+  Tensor tensor{};
+
+  void begin(const Tensor& next, Scratch& /*scratch*/) { tensor = next; }
+  void run(std::size_t first, std::size_t count) const {
+    const auto tile = [&](Vector vector) { return tensor.in(vector) + first; };
+    simd::add_flow({tile(stage->z), count}, tile(stage->in), tile(stage->out), stage->rates);
+  }
+  void end(const Tensor& /*tensor*/) {}
+};
+
 struct EncodeRunner {
   const stages::Encode* stage;
   std::size_t thread;
@@ -184,13 +196,14 @@ struct CheckRangeRunner {
   void end(const Tensor& /*tensor*/) {}
 };
 
-using Runner =
-    std::variant<AssignRunner, SgdRunner, AdamRunner, EncodeRunner, DecodeRunner, CheckRangeRunner>;
+using Runner = std::variant<AssignRunner, SgdRunner, AdamRunner, FlowRunner, EncodeRunner,
+                            DecodeRunner, CheckRangeRunner>;
 
 inline Runner runner_for(const Stage& stage, std::size_t thread) {
   if (const auto* assign = std::get_if<stages::Assign>(&stage)) return AssignRunner{assign};
   if (const auto* sgd = std::get_if<stages::Sgd>(&stage)) return SgdRunner{sgd};
   if (const auto* adam = std::get_if<stages::Adam>(&stage)) return AdamRunner{adam};
+  if (const auto* flow = std::get_if<stages::Flow>(&stage)) return FlowRunner{flow};
   if (const auto* encode = std::get_if<stages::Encode>(&stage)) return EncodeRunner{encode, thread};
   if (const auto* check = std::get_if<stages::CheckRange>(&stage)) return CheckRangeRunner{check};
   return DecodeRunner{&std::get<stages::DecodeAdd>(stage), thread};

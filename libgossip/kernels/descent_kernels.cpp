@@ -1,8 +1,6 @@
 #include "libgossip/kernels/descent_kernels.hpp"
 
-#include <algorithm>
 #include <array>
-#include <bit>
 #include <cfloat>
 
 #undef HWY_TARGET_INCLUDE
@@ -77,23 +75,18 @@ void adam_step(std::span<float> target, const float* z, const float* g, float* m
   });
 }
 
-// Magnitudes order as their bits do, with NaN above infinity. A maximum of floats would drop NaN.
-float largest_magnitude(std::span<const float> values) {
-  constexpr std::int32_t all_but_sign = 0x7FFFFFFF;
-  const Floats d;
-  const hn::RebindToSigned<Floats> di;
-  auto lanes = hn::Zero(di);
-  std::size_t i = 0;
-  for (; i + hn::Lanes(d) <= values.size(); i += hn::Lanes(d)) {
-    const auto bits = hn::BitCast(di, hn::LoadU(d, &values[i]));
-    lanes = hn::Max(lanes, hn::And(bits, hn::Set(di, all_but_sign)));
-  }
-  std::int32_t largest = hn::GetLane(hn::MaxOfLanes(di, lanes));
-  for (; i < values.size(); ++i) {
-    largest = std::max(largest, std::bit_cast<std::int32_t>(values[i]) & all_but_sign);
-  }
-  return std::bit_cast<float>(largest);
+void add_flow(std::span<float> z, const float* in, const float* out, FlowRates rates) {
+  for_each_vector(z.size(), [=](auto d, std::size_t i) HWY_ATTR {
+    const auto value = hn::LoadU(d, &z[i]);
+    const auto flow = [&](const float* copy, FlowRate rate) HWY_ATTR {
+      const auto excess = hn::Sub(hn::LoadU(d, copy + i), hn::Mul(hn::Set(d, rate.y), value));
+      return hn::Mul(hn::Set(d, rate.share), excess);
+    };
+    hn::StoreU(hn::Add(value, hn::Sub(flow(in, rates.in), flow(out, rates.out))), d, &z[i]);
+  });
 }
+
+float largest_magnitude(std::span<const float> values) { return largest_magnitude_in(values); }
 
 }  // namespace
 }  // namespace gossip::simd::HWY_NAMESPACE
@@ -104,6 +97,7 @@ namespace gossip::simd {
 
 HWY_EXPORT(sgd_step);
 HWY_EXPORT(adam_step);
+HWY_EXPORT(add_flow);
 HWY_EXPORT(largest_magnitude);
 
 void sgd_step(std::span<float> target, const float* z, const float* g, float* m, SgdRates rates) {
@@ -113,6 +107,10 @@ void sgd_step(std::span<float> target, const float* z, const float* g, float* m,
 void adam_step(std::span<float> target, const float* z, const float* g, float* m, float* v,
                const AdamRates& rates) {
   HWY_DYNAMIC_DISPATCH(adam_step)(target, z, g, m, v, rates);
+}
+
+void add_flow(std::span<float> z, const float* in, const float* out, FlowRates rates) {
+  HWY_DYNAMIC_DISPATCH(add_flow)(z, in, out, rates);
 }
 
 float largest_magnitude(std::span<const float> values) {

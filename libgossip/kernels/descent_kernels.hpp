@@ -29,6 +29,9 @@ struct AdamRates {
 void adam_step(std::span<float> target, const float* z, const float* g, float* m, float* v,
                const AdamRates& rates);
 
+/// `stages::Flow` on one tile.
+void add_flow(std::span<float> z, const float* in, const float* out, FlowRates rates);
+
 /// The largest magnitude, or NaN if any value is NaN.
 float largest_magnitude(std::span<const float> values);
 

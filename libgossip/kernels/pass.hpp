@@ -12,6 +12,15 @@
 
 namespace gossip {
 
+struct AdamDecays {
+  // 1 - β, since a β near 1 keeps few of that difference's digits as a float.
+  float first = 0;
+  float second = 0;
+  float epsilon = 0;
+  /// The weight decay is added to d, as in AdamW, and not to g.
+  bool decoupled = false;
+};
+
 /// What differs between the tensors of a local step.
 struct TensorRates {
   float weight_decay = 0;
@@ -29,13 +38,16 @@ struct AdamCorrection {
   friend bool operator==(const AdamCorrection&, const AdamCorrection&) = default;
 };
 
-struct AdamDecays {
-  // 1 - β, since a β near 1 keeps few of that difference's digits as a float.
-  float first = 0;
-  float second = 0;
-  float epsilon = 0;
-  /// The weight decay is added to d, as in AdamW, and not to g.
-  bool decoupled = false;
+/// One direction of a `stages::Flow`.
+struct FlowRate {
+  float share = 0;
+  /// The push-sum weight of the worker that the public copy belongs to.
+  float y = 1;
+};
+
+struct FlowRates {
+  FlowRate in;
+  FlowRate out;
 };
 
 /// What `torch.nn.utils.clip_grad_norm_` scales by.
@@ -82,6 +94,15 @@ struct Adam {
   float gradient_weight = 1;
 };
 
+/// z += in.share (in - in.y z) - out.share (out - out.y z), for the public copies `in` and `out`.
+/// Both differences are exactly 0 at consensus, so rounding cannot move z from there.
+struct Flow {
+  Vector z;
+  Vector in;
+  Vector out;
+  FlowRates rates;
+};
+
 /// message = C(sum). No later stage of the pass may change the operands, or read the message.
 struct Encode {
   Message* message;
@@ -111,7 +132,7 @@ struct CheckRange {
 
 }  // namespace stages
 
-using Stage = std::variant<stages::Assign, stages::Sgd, stages::Adam, stages::Encode,
+using Stage = std::variant<stages::Assign, stages::Sgd, stages::Adam, stages::Flow, stages::Encode,
                            stages::DecodeAdd, stages::CheckRange>;
 
 /// Statements on whole models, which a back end carries out in as few trips through memory as it

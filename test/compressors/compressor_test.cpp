@@ -1,6 +1,8 @@
 #include "test/support/inputs.hpp"
 #include "test/support/scalar_twins.hpp"
 
+#include <cfloat>
+
 namespace gossip::test {
 namespace {
 
@@ -22,12 +24,30 @@ TEST_CASE("messages are as small as promised") {
   CHECK(bits_an_element("sign") == doctest::Approx(1.000032).epsilon(1e-9));
   CHECK(bits_an_element("sign:block=32") == 2);
   CHECK(bits_an_element("qsgd:4") == doctest::Approx(4.000032).epsilon(1e-9));
+  CHECK(bits_an_element("rotated-sign") == doctest::Approx(1.125).epsilon(1e-4));
+  CHECK(bits_an_element("int2") == 2.5);
+  CHECK(bits_an_element("int4") == 4.5);
+  CHECK(bits_an_element("int8") == 8.5);
+}
+
+TEST_CASE("a small tensor, or a tensor's tail, does not pay for a whole block") {
+  for (const char* spec : {"rotated-sign", "int2", "int4", "int8"}) {
+    const auto compressor = make_compressor(spec);
+    CHECK(compressor->max_bytes(1) == 8);
+    CHECK(compressor->max_bytes(3) == 8);
+    CHECK(compressor->max_bytes(257) == compressor->max_bytes(256) + 8);
+  }
 }
 
 TEST_CASE("small cases come out as worked by hand") {
   CHECK(round_trip(*make_compressor("topk:0.4"), {1, -3, 2, 3, -3}) == Floats{0, -3, 0, 3, 0});
   CHECK(round_trip(*make_compressor("topk:0.001"), {1, -2}) == Floats{0, -2});
   CHECK(round_trip(*make_compressor("sign"), {0, -0.0F, -6, 2}) == Floats{2, 2, -2, 2});
+  CHECK(round_trip(*make_compressor("int2"), {8, -8, 3.9F, -4.1F, 0}) == Floats{6, -6, 2, -6, 2});
+  CHECK(round_trip(*make_compressor("int4"), {-7, 0, 0.4F, 3.6F}) == Floats{-7, 0, 0, 4});
+  CHECK(round_trip(*make_compressor("int8"), {127, -0.6F, 0}) == Floats{127, -1, 0});
+  CHECK(round_trip(*make_compressor("rotated-sign"), {-3}) == Floats{-3});
+  CHECK(round_trip(*make_compressor("rotated-sign"), {0, 5, 0}) == Floats{0, 5, 0});
   // 0.29 * 100 is just under 29 in double precision.
   CHECK(nonzeros(round_trip(*make_compressor("topk:0.29"), gaussian(100, 1))) == 29);
   // The norm is 7 = s, so each level is exact, and τ = 1 + 3/49.
@@ -48,6 +68,54 @@ TEST_CASE("the wire format is fixed") {
         Words{0x3F800000, 0xC0000000, 0b1001, 0b101});
   CHECK(words("sign", {1, -1, -1}) == Words{0x3F800000, 0b110});
   CHECK(words("qsgd:4:unbiased", {2, -3, 6}) == Words{0x3F800000, 0b010, 0b010, 0b111, 0b100});
+  CHECK(words("int2", {1, -1, 0.25F, -0.25F}) == Words{0x3F800000, 0b01'10'00'11});
+  CHECK(words("int4", {1, -1, 0}) == Words{0x3F800000, 0x70E});
+  CHECK(words("int8", {1, -1, 0, 0, 1}) == Words{0x3F800000, 0x7F7F00FE, 0xFE});
+  // With its random sign undone, the second element selects H's second column: 1, -1, 1, -1.
+  CHECK(words("rotated-sign", {0, 4 * scalar::random_sign({}, 1), 0}) == Words{0x3F800000, 0b1010});
+}
+
+TEST_CASE("rotated-sign is the dense rotation that defines it") {
+  constexpr std::size_t n = 256;
+  const Origin origin{3, 1, 4, 1};
+  const Floats v = gaussian(n, 9);
+  const auto rotation = [&](std::size_t row, std::size_t column) {
+    return (std::popcount(row & column) % 2 == 0 ? 1 : -1) * scalar::random_sign(origin, column) /
+           16;
+  };
+  std::vector<double> t(n);
+  for (std::size_t i = 0; i < n * n; ++i) t[i / n] += rotation(i / n, i % n) * v[i % n];
+  double mean = 0;
+  for (const double x : t) mean += std::abs(x) / n;
+  std::vector<double> expected(n);
+  for (std::size_t i = 0; i < n * n; ++i) {
+    expected[i % n] += rotation(i / n, i % n) * std::copysign(mean, t[i / n]);
+  }
+  CHECK(largest_difference(round_trip(*make_compressor("rotated-sign"), v, origin), expected) <
+        1e-6);
+}
+
+TEST_CASE("the blockwise compressors keep their relative error over the whole range of floats") {
+  for (const auto& [spec, most_error] :
+       {std::pair{"rotated-sign", 0.75}, {"int2", 0.5}, {"int4", 0.1}, {"int8", 0.006}}) {
+    const auto compressor = make_compressor(spec);
+    for (const std::size_t length : {1, 3, 257, 2000}) {
+      CHECK(round_trip(*compressor, Floats(length)) == Floats(length));
+      for (const float largest : {1e-40F, FLT_MIN, 1e-20F, 1e20F, FLT_MAX}) {
+        INFO(spec, ", length ", length, ", up to ", largest);
+        Floats v = gaussian(length, 10);
+        for (float& x : v) x = largest * std::clamp(x, -1.0F, 1.0F);
+        const Floats q = round_trip(*compressor, v);
+        double error = 0;
+        double norm = 0;
+        for (std::size_t i = 0; i < length; ++i) {
+          error += std::pow(static_cast<double>(v[i]) - q[i], 2);
+          norm += std::pow(v[i], 2);
+        }
+        CHECK(std::sqrt(error / norm) < most_error);
+      }
+    }
+  }
 }
 
 TEST_CASE("randk keeps exactly k, each element equally often") {
@@ -96,7 +164,7 @@ TEST_CASE("biased compressors contract, as choco needs") {
 
 TEST_CASE("random draws depend on every part of the origin") {
   const Floats v = gaussian(500, 7);
-  for (const char* spec : {"randk:0.1", "qsgd:4"}) {
+  for (const char* spec : {"randk:0.1", "qsgd:4", "rotated-sign"}) {
     const auto compressor = make_compressor(spec);
     const Floats base = round_trip(*compressor, v, {1, 1, 1, 1});
     for (const Origin& other : {Origin{2, 1, 1, 1}, {1, 2, 1, 1}, {1, 1, 2, 1}, {1, 1, 1, 2}}) {
@@ -133,6 +201,8 @@ TEST_CASE("bad specs and messages are refused") {
   }
   check_refusal("'unbiased' is not expected", [] { make_compressor("sign:unbiased"); });
   check_refusal("whole number from 1", [] { make_compressor("sign:block=0"); });
+  check_refusal("such as 64 or 128", [] { make_compressor("rotated-sign:block=100"); });
+  check_refusal("from 16 to 4096", [] { make_compressor("int4:block=8192"); });
 
   const auto topk = make_compressor("topk:0.1");
   Floats target(100);

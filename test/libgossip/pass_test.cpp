@@ -53,6 +53,28 @@ TEST_CASE("the Adam kernel and the masked copy match their scalar twins") {
   });
 }
 
+TEST_CASE("the flow kernel matches its scalar twin, and leaves a consensus exactly as it is") {
+  on_each_instruction_set([] {
+    const FlowRates rates{{0.3F, 1.7F}, {0.9F, 0.4F}};
+    for (const std::size_t length : awkward_lengths) {
+      Floats z = gaussian(length, 1);
+      Floats in = gaussian(length, 2);
+      Floats out = gaussian(length, 3);
+      Unaligned fast_z(z);
+      simd::add_flow(fast_z.span(), in.data(), out.data(), rates);
+      scalar::add_flow(z, in, out, rates);
+      CHECK(fast_z.holds(z));
+
+      for (std::size_t i = 0; i < length; ++i) {
+        in[i] = rates.in.y * z[i];
+        out[i] = rates.out.y * z[i];
+      }
+      simd::add_flow(fast_z.span(), in.data(), out.data(), rates);
+      CHECK(fast_z.holds(z));
+    }
+  });
+}
+
 TEST_CASE("the largest magnitude is found at any place, and a NaN is never lost") {
   on_each_instruction_set([] {
     for (const std::size_t length : {1, 15, 16, 33}) {

@@ -22,7 +22,7 @@ std::vector<Row> main_rows() {
   Specs all{users_own};
   for (const Listing& listing : known_compressors()) all.push_back(listing.example);
   return {{"allreduce", "exponential", {"none"}},
-          {"sgp", "exponential", rounding},
+          {"sgp", "exponential", {"none", "fp16", "bf16", "int8"}},
           {"dpsgd", "exponential", rounding},
           {"choco", "exponential", all}};
 }

@@ -4,9 +4,11 @@
 #include "compressors/formats/sparse.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace gossip::test::scalar {
 namespace {
@@ -78,7 +80,63 @@ Floats qsgd(const Floats& v, double bits, std::size_t block, bool unbiased, cons
   return q;
 }
 
+Floats ints(const Floats& v, int bits, std::size_t block) {
+  const auto range = static_cast<float>(bits == 2 ? 2 : (1 << (bits - 1)) - 1);
+  const float highest = bits == 2 ? 1.5F : range;
+  Floats q(v.size());
+  for (std::size_t first = 0; first < v.size(); first += block) {
+    const std::size_t end = std::min(v.size(), first + block);
+    float largest = 0;
+    for (std::size_t i = first; i < end; ++i) largest = std::max(largest, std::abs(v[i]));
+    for (std::size_t i = first; i < end && largest > 0; ++i) {
+      const float level = std::floor(v[i] / largest * range + (highest + 0.5F)) - highest;
+      q[i] = std::min(level, highest) * (1 / range) * largest;
+    }
+  }
+  return q;
+}
+
+void hadamard_transform(Floats& t) {
+  for (std::size_t stride = 1; stride < t.size(); stride *= 2) {
+    for (std::size_t i = 0; i < t.size(); ++i) {
+      if ((i & stride) != 0) continue;
+      std::tie(t[i], t[i + stride]) = std::pair(t[i] + t[i + stride], t[i] - t[i + stride]);
+    }
+  }
+}
+
+Floats rotated_sign(const Floats& v, std::size_t block, const Origin& origin) {
+  Floats q(v.size());
+  for (std::size_t first = 0; first < v.size(); first += block) {
+    const std::size_t count = std::min(block, v.size() - first);
+    Floats t(std::bit_ceil(count));
+    const auto n = static_cast<float>(t.size());
+    for (std::size_t i = 0; i < count; ++i)
+      t[i] = random_sign(origin, first + i) * v[first + i] / n;
+    hadamard_transform(t);
+    double sum = 0;
+    for (float& x : t) sum += std::abs(std::exchange(x, x < 0 ? -1.0F : 1.0F));
+    hadamard_transform(t);
+    for (std::size_t i = 0; i < count; ++i) {
+      const float value = random_sign(origin, first + i) * t[i] * static_cast<float>(sum / n);
+      q[first + i] = std::clamp(value, -FLT_MAX, FLT_MAX);
+    }
+  }
+  return q;
+}
+
 }  // namespace
+
+float random_sign(const Origin& origin, std::size_t position) {
+  return (origin.random().bits(position / 32) >> position % 32 & 1) != 0 ? -1 : 1;
+}
+
+void add_flow(Floats& z, const Floats& in, const Floats& out, const FlowRates& rates) {
+  for (std::size_t i = 0; i < z.size(); ++i) {
+    z[i] += rates.in.share * (in[i] - rates.in.y * z[i]) -
+            rates.out.share * (out[i] - rates.out.y * z[i]);
+  }
+}
 
 void adam_step(Floats& z, const Floats& g, Floats& m, Floats& v, const simd::AdamRates& rates) {
   for (std::size_t i = 0; i < z.size(); ++i) {
@@ -109,12 +167,16 @@ Floats compress(const std::string& text, const Floats& v, const Origin& origin) 
   if (v.empty()) return v;
   Spec spec("compressor", text);
   const bool unbiased = spec.take_flag("unbiased");
-  const auto block = static_cast<std::size_t>(spec.take_number("block").value_or(1e12));
+  const bool is_int = spec.name().starts_with("int");
+  const double usual_block = is_int ? 64 : spec.name() == "rotated-sign" ? 256 : 1e12;
+  const auto block = static_cast<std::size_t>(spec.take_number("block").value_or(usual_block));
   const double value = spec.take_number().value_or(0);
   if (spec.name() == "topk") return topk(v, value);
   if (spec.name() == "randk") return randk(v, value, unbiased, origin);
   if (spec.name() == "sign") return sign(v, block);
   if (spec.name() == "qsgd") return qsgd(v, value, block, unbiased, origin);
+  if (spec.name() == "rotated-sign") return rotated_sign(v, block, origin);
+  if (is_int) return ints(v, spec.name().back() - '0', block);
   Floats q = v;
   for (float& x : q) {
     if (spec.name() == "fp16") x = round_to(std::clamp(x, -65504.0F, 65504.0F), 11, -24);
@@ -124,10 +186,22 @@ Floats compress(const std::string& text, const Floats& v, const Origin& origin) 
 }
 
 std::vector<std::string> compressor_specs() {
-  std::vector<std::string> specs{"topk:0.01",     "topk:0.6",         "topk:1",
-                                 "randk:0.75",    "randk:1",          "randk:0.1:unbiased",
-                                 "sign:block=32", "sign:block=7",     "sign:block=700",
-                                 "qsgd:2",        "qsgd:17:unbiased", "qsgd:8:block=100"};
+  std::vector<std::string> specs{"topk:0.01",
+                                 "topk:0.6",
+                                 "topk:1",
+                                 "randk:0.75",
+                                 "randk:1",
+                                 "randk:0.1:unbiased",
+                                 "sign:block=32",
+                                 "sign:block=7",
+                                 "sign:block=700",
+                                 "qsgd:2",
+                                 "qsgd:17:unbiased",
+                                 "qsgd:8:block=100",
+                                 "int2:block=16",
+                                 "int4:block=2048",
+                                 "rotated-sign:block=16",
+                                 "rotated-sign:block=4096"};
   for (const Listing& listing : known_compressors()) specs.push_back(listing.example);
   return specs;
 }

@@ -15,6 +15,10 @@ using Floats = std::vector<float>;
 /// Without momentum `m` is empty.
 void sgd_step(Floats& z, const Floats& g, Floats& m, const simd::SgdRates& rates);
 void adam_step(Floats& z, const Floats& g, Floats& m, Floats& v, const simd::AdamRates& rates);
+void add_flow(Floats& z, const Floats& in, const Floats& out, const FlowRates& rates);
+
+/// The sign by which `rotated-sign` multiplies an element.
+float random_sign(const Origin& origin, std::size_t position);
 
 /// C(v) for a built-in compressor's spec, from its definition. Only the random draws are shared
 /// with the library.

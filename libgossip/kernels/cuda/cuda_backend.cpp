@@ -150,6 +150,7 @@ class CudaBackend final : public Backend {
   void queue(const stages::Assign& stage) { fused_.add(stage); }
   void queue(const stages::Sgd& stage) { fused_.add(stage); }
   void queue(const stages::Adam& stage) { fused_.add(stage); }
+  void queue(const stages::Flow& stage) { fused_.add(stage); }
   void queue(const stages::CheckRange& stage) { fused_.add(stage); }
 
   void queue(const stages::Encode& stage) {

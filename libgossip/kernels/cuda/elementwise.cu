@@ -86,6 +86,21 @@ __device__ void run(const stages::Adam& stage, const Tile& tile) {
   });
 }
 
+__device__ void run(const stages::Flow& stage, const Tile& tile) {
+  float* const z = tensor_of(stage.z, tile);
+  const FlowRates rates = stage.rates;
+  for_each_quad(tile, [&](const QuadPlace& place) {
+    const Quad in = place.load(tensor_of(stage.in, tile));
+    const Quad out = place.load(tensor_of(stage.out, tile));
+    Quad value = place.load(z);
+    for (std::uint32_t k = 0; k < quad_size; ++k) {
+      value.at[k] += rates.in.share * (in.at[k] - rates.in.y * value.at[k]) -
+                     rates.out.share * (out.at[k] - rates.out.y * value.at[k]);
+    }
+    place.store(z, value);
+  });
+}
+
 __device__ void run(const stages::CheckRange& stage, const Tile& tile) {
   const TensorSum values(stage.sum, tile);
   bool exceeded = false;
@@ -115,6 +130,9 @@ __global__ void run_stages(const Tile* tiles,
       case FusedStages::Step::Kind::adam:
         run(step.adam, tile);
         break;
+      case FusedStages::Step::Kind::flow:
+        run(step.flow, tile);
+        break;
       case FusedStages::Step::Kind::check:
         run(step.check, tile);
         break;
@@ -131,9 +149,10 @@ void FusedStages::add(const Step& step) {
 
 bool FusedStages::touches(Vector vector) const {
   for (const Step& step : std::span(program_.steps, program_.count)) {
-    const auto& [kind, assign, sgd, adam, check] = step;
-    for (const Vector& used : {assign.target, assign.where, sgd.target, sgd.z, sgd.g, sgd.m,
-                               adam.target, adam.z, adam.g, adam.m, adam.v}) {
+    const auto& [kind, assign, sgd, adam, flow, check] = step;
+    for (const Vector& used :
+         {assign.target, assign.where, sgd.target, sgd.z, sgd.g, sgd.m, adam.target, adam.z, adam.g,
+          adam.m, adam.v, flow.z, flow.in, flow.out}) {
       if (used == vector) return true;
     }
     for (const Sum::Term& term : (kind == Step::Kind::check ? check.sum : assign.sum).terms) {

@@ -1,0 +1,114 @@
+#pragma once
+
+#include "compressors/built_in.hpp"
+#include "core/layout.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+
+// What `rotated-sign` and the `int` family have in common on the CPU.
+namespace gossip::compressors {
+
+/// One tensor's part of a message.
+template <class Byte>
+struct BlockPart {
+  formats::BlockFormat format{};
+  Byte* bytes = nullptr;
+  Random random{};
+
+  // Both are for the elements from `first` on.
+  [[nodiscard]] auto* scales(std::size_t first) const {
+    return formats::field<float>(bytes, first / format.block);
+  }
+  [[nodiscard]] auto* codes(std::size_t first) const {
+    return formats::field<formats::Word>(bytes, format.code_offset(first));
+  }
+};
+
+/// Hands its subclass whole blocks. Only blocks that are larger than a tile are copied for that.
+template <class Scheme>
+class BlockEncoder : public TileEncoder {
+ public:
+  explicit BlockEncoder(Scheme own_scheme) : scheme(own_scheme) {}
+
+  void begin(std::size_t elements, std::span<std::byte> message, const Origin& origin) final {
+    elements_ = elements;
+    part = {scheme.format(static_cast<formats::Word>(elements)), message.data(), origin.random()};
+  }
+
+  void observe(std::size_t first, std::span<const float> tile) final {
+    if (scheme.block <= tile_size) return encode_blocks(first, tile);
+    const std::size_t earlier = first % scheme.block;
+    std::ranges::copy(tile, &gathered_[earlier]);
+    const std::span block(gathered_.data(), earlier + tile.size());
+    if (block.size() < scheme.block && first + tile.size() < elements_) return;
+    encode_blocks(first - earlier, block);
+  }
+
+  std::size_t finish(TileSource& /*again*/) final {
+    return part.format.words() * sizeof(formats::Word);
+  }
+
+ protected:
+  const Scheme scheme;
+  BlockPart<std::byte> part;
+
+ private:
+  virtual void encode_blocks(std::size_t first, std::span<const float> values) = 0;
+
+  std::size_t elements_ = 0;
+  std::vector<float> gathered_ = std::vector<float>(scheme.block > tile_size ? scheme.block : 0);
+};
+
+template <class Scheme>
+class BlockDecoder : public TileDecoder {
+ public:
+  explicit BlockDecoder(Scheme own_scheme) : scheme(own_scheme) {}
+
+  void begin(std::size_t elements, std::span<const std::byte> message, const Origin& origin) final {
+    part = {scheme.format(static_cast<formats::Word>(elements)), message.data(), origin.random()};
+  }
+
+ protected:
+  const Scheme scheme;
+  BlockPart<const std::byte> part;
+};
+
+template <class Scheme, class Encoder, class Decoder>
+class BlockCompressor final : public TiledCompressor {
+ public:
+  /// `scheme` has the default block size, which the spec may replace.
+  static Built from_spec(Spec& spec, Scheme scheme) {
+    const auto block = static_cast<formats::Word>(
+        spec.take_integer("block", formats::smallest_block, formats::largest_block)
+            .value_or(scheme.block));
+    if (!std::has_single_bit(block)) {
+      spec.fail(fmt::format("the block size must be a power of two, such as {} or {}",
+                            std::bit_floor(block), std::bit_ceil(block)));
+    }
+    const std::string name = spec.name() + (block == scheme.block ? "" : block_suffix(block));
+    scheme.block = block;
+    return std::make_shared<BlockCompressor>(name, scheme);
+  }
+
+  BlockCompressor(std::string name, Scheme scheme)
+      : TiledCompressor(std::move(name)), scheme_(scheme) {}
+
+  [[nodiscard]] std::size_t max_bytes(std::size_t elements) const override {
+    if (elements == 0) return 0;
+    return scheme_.format(static_cast<formats::Word>(elements)).words() * sizeof(formats::Word);
+  }
+  [[nodiscard]] std::unique_ptr<TileEncoder> tile_encoder() const override {
+    return std::make_unique<Encoder>(scheme_);
+  }
+  [[nodiscard]] std::unique_ptr<TileDecoder> tile_decoder() const override {
+    return std::make_unique<Decoder>(scheme_);
+  }
+  [[nodiscard]] formats::Scheme scheme() const override { return scheme_; }
+
+ private:
+  Scheme scheme_;
+};
+
+}  // namespace gossip::compressors

@@ -1,0 +1,41 @@
+// `int2`, `int4` and `int8` round to the nearest of evenly spaced levels, which each block scales
+// by its largest magnitude.
+#include "compressors/blockwise.hpp"
+#include "compressors/host/int_kernels.hpp"
+
+namespace gossip::compressors {
+namespace {
+
+using formats::IntScheme;
+
+class IntEncoder final : public BlockEncoder<IntScheme> {
+ public:
+  using BlockEncoder::BlockEncoder;
+
+ private:
+  void encode_blocks(std::size_t first, std::span<const float> values) override {
+    simd::encode_ints(values, scheme, part.scales(first), part.codes(first));
+  }
+};
+
+class IntDecoder final : public BlockDecoder<IntScheme> {
+ public:
+  using BlockDecoder::BlockDecoder;
+
+  void add(std::size_t first, float scale, std::span<float> tile) override {
+    simd::add_ints(part.scales(first), part.codes(first), scheme, scale, tile);
+  }
+};
+
+Built ints(Spec& spec, formats::Word bits) {
+  return BlockCompressor<IntScheme, IntEncoder, IntDecoder>::from_spec(spec,
+                                                                       {.block = 64, .bits = bits});
+}
+
+}  // namespace
+
+Built int2(Spec& spec) { return ints(spec, 2); }
+Built int4(Spec& spec) { return ints(spec, 4); }
+Built int8(Spec& spec) { return ints(spec, 8); }
+
+}  // namespace gossip::compressors

@@ -1,0 +1,88 @@
+// `rotated-sign` is DRIVE (Vargaftik and others, 2021). A random rotation spreads each large
+// element over its block, so that one bit for each element follows heavy-tailed values as well as
+// it follows Gaussian ones.
+#include "compressors/blockwise.hpp"
+#include "compressors/host/bit_kernels.hpp"
+#include "compressors/host/rotation_kernels.hpp"
+
+namespace gossip::compressors {
+namespace {
+
+using formats::RotatedSignScheme;
+using formats::Word;
+
+/// The rotated values of one tile, or of one block if that is larger.
+class RotatedValues {
+ public:
+  explicit RotatedValues(Word block) : capacity_(std::max<std::size_t>(block, tile_size)) {}
+
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+  /// Returns room for the values from `first` on, which includes the padding of the last block.
+  std::span<float> room_at(std::size_t first, const formats::BlockFormat& format) {
+    return std::span(values_).first(std::min(capacity_, format.elements - first));
+  }
+
+ private:
+  alignas(64) std::array<float, formats::largest_block> values_{};
+  std::size_t capacity_;
+};
+
+/// Calls `body(index, block)` on each block.
+template <class Body>
+void for_each_block(std::span<float> values, std::size_t block, const Body& body) {
+  for (std::size_t index = 0, first = 0; first < values.size(); ++index, first += block) {
+    body(index, values.subspan(first, std::min(block, values.size() - first)));
+  }
+}
+
+class RotatedSignEncoder final : public BlockEncoder<RotatedSignScheme> {
+ public:
+  using BlockEncoder::BlockEncoder;
+
+ private:
+  void encode_blocks(std::size_t first, std::span<const float> values) override {
+    const std::span<float> rotated = rotated_.room_at(first, part.format);
+    float* const means = part.scales(first);
+    simd::apply_random_signs(values, part.random, static_cast<Word>(first), rotated.data());
+    std::ranges::fill(rotated.subspan(values.size()), 0.0F);
+    for_each_block(rotated, scheme.block, [&](std::size_t index, std::span<float> block) {
+      const auto size = static_cast<float>(block.size());
+      simd::hadamard_transform(block, 1 / size, 1);
+      means[index] = static_cast<float>(simd::sum_of(simd::Norm::magnitudes, block) / size);
+    });
+    simd::pack_signs(rotated, part.codes(first));
+  }
+
+  RotatedValues rotated_{scheme.block};
+};
+
+class RotatedSignDecoder final : public BlockDecoder<RotatedSignScheme> {
+ public:
+  using BlockDecoder::BlockDecoder;
+
+  void add(std::size_t first, float scale, std::span<float> tile) override {
+    const std::size_t earlier = first & (rotated_.capacity() - 1);
+    const std::span<float> rotated = rotated_.room_at(first - earlier, part.format);
+    if (earlier == 0) {
+      const float* const means = part.scales(first);
+      simd::unpack_signs(part.codes(first), rotated.size(), rotated.data());
+      for_each_block(rotated, scheme.block, [&](std::size_t index, std::span<float> block) {
+        simd::hadamard_transform(block, 1, means[index]);
+      });
+    }
+    simd::add_with_random_signs(&rotated[earlier], part.random, static_cast<Word>(first), scale,
+                                tile);
+  }
+
+ private:
+  RotatedValues rotated_{scheme.block};
+};
+
+}  // namespace
+
+Built rotated_sign(Spec& spec) {
+  return BlockCompressor<RotatedSignScheme, RotatedSignEncoder, RotatedSignDecoder>::from_spec(
+      spec, {.block = 256});
+}
+
+}  // namespace gossip::compressors
