@@ -3,6 +3,7 @@ gossip_library(gossip_engine
   algorithms/choco.cpp algorithms/d2.cpp algorithms/dcd.cpp algorithms/deep_squeeze.cpp
   algorithms/ecd.cpp algorithms/error_feedback.cpp algorithms/exchange.cpp
   algorithms/gradient_tracking.cpp algorithms/local_rule.cpp algorithms/monitor.cpp algorithms/probe.cpp
+  algorithms/public_copies.cpp
   algorithms/relay_sum.cpp algorithms/ring.cpp algorithms/round_algorithm.cpp algorithms/sgp.cpp
   algorithms/slowmo.cpp algorithms/state.cpp algorithms/stepsize.cpp algorithms/trade.cpp
   checkpoints/format_1.cpp checkpoints/integrity.cpp

@@ -37,6 +37,9 @@ void check_mixer(const Plan& plan) {
   refuse_if(plan.adam || options.quasi_global || options.clip_norm > 0, plan,
             "a Mixer takes no local step, so Adam, clipping and quasi-global momentum are for the "
             "trainer to do; drop them, or use an Optimizer");
+  refuse_if(options.extrapolate, plan,
+            "a Mixer does not see the local step, so it cannot extrapolate; drop that, or use an "
+            "Optimizer, such as libgossip.torch.AdamW");
   refuse_if(options.staleness > 0, plan,
             "stale rounds make the push-sum weights unequal, and a Mixer cannot correct its "
             "trainer's updates for that; use 'adpsgd', or an Optimizer");
@@ -63,6 +66,9 @@ void check_combination(const Plan& plan) {
             "'{0}' cannot add rounds late; staleness is for 'sgp' and 'dpsgd'");
   refuse_if(options.staleness > 0 && !plan.overlap, plan,
             "without overlap no round stays in flight; turn overlap on, or drop the staleness");
+  refuse_if(options.extrapolate && (options.staleness > 0 || options.local_steps > 1), plan,
+            "extrapolation offsets a delay of one step, and with staleness or local steps the "
+            "delay is longer; drop one");
   refuse_if(options.local_steps > 1 && method.sends_gradients, plan,
             "'{0}' never mixes parameters, so after local steps the workers would stay apart; use "
             "'choco', or 'allreduce' for local SGD");

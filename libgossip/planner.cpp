@@ -40,8 +40,8 @@ void require_memory(const Plan& plan, const Backend& backend, int local_workers)
   if (needed <= available) return;
   throw InputError(fmt::format(
       "{} keeps {} copies of the model and {} messages, {} a worker, but a worker here has {}; use "
-      "fewer workers on a machine or fewer peers, or for choco, which keeps two copies a phase, a "
-      "topology with a shorter period",
+      "fewer workers on a machine or fewer peers, or for choco, which keeps its own copy and each "
+      "sender's for every phase, a sparser topology or one with a shorter period",
       to_string(choices_of(plan)), copies, messages, format_bytes(needed),
       format_bytes(available)));
 }
@@ -103,6 +103,7 @@ Communicator::Facts shared_facts(const Options& options) {
       {"seed", fmt::to_string(options.seed)},
       {"broadcast_parameters", fmt::to_string(options.broadcast_parameters)},
       {"skip_non_finite", fmt::to_string(options.skip_non_finite)},
+      {"extrapolate", fmt::to_string(options.extrapolate)},
   };
 }
 

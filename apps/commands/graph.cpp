@@ -36,6 +36,21 @@ Json peers_of(const Schedule& schedule, int worker) {
   return rounds;
 }
 
+/// Returns the most public copies that a worker keeps: its own and each sender's, for every phase.
+std::size_t most_public_copies(const Schedule& schedule) {
+  std::size_t most = 0;
+  Neighbourhood near;
+  for (int worker = 0; worker < schedule.representative_workers(); ++worker) {
+    std::size_t copies = 0;
+    for (std::int64_t round = 0; round < schedule.representative_rounds(); ++round) {
+      schedule.neighbourhood(worker, round, near);
+      copies += 1 + near.in.size();
+    }
+    most = std::max(most, copies);
+  }
+  return most;
+}
+
 void add_costs(Json& facts, const Schedule& schedule, const Survey& shape,
                const Settings& settings) {
   constexpr double header_bytes = sizeof(double);
@@ -50,8 +65,9 @@ void add_costs(Json& facts, const Schedule& schedule, const Survey& shape,
   const std::optional<std::int64_t> period = schedule.topology().traits().period;
   facts["parameters"] = *settings.parameters;
   facts["compressor"] = compressor->name();
-  facts["choco_memory_bytes"] =
-      period ? Json(2 * static_cast<double>(*period) * static_cast<double>(model_bytes)) : Json();
+  facts["choco_memory_bytes"] = period ? Json(static_cast<double>(most_public_copies(schedule)) *
+                                              static_cast<double>(model_bytes))
+                                       : Json();
   facts["bytes_per_step"] = message * shape.mean_out_degree;
   facts["busiest_bytes_per_step"] = message * shape.busiest_mean_out_degree;
   facts["allreduce_bytes_per_step"] =

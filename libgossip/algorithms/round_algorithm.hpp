@@ -12,9 +12,11 @@ namespace gossip {
 ///   with overlap:     x -= η d;  finish the last round;  start the next
 ///
 /// With staleness S, a round is finished when it has arrived, or else when S more have started.
+/// With extrapolation, a round starts from x - η d, which is about where x will be when it
+/// finishes.
 class RoundAlgorithm : public Algorithm {
  public:
-  static void declare(const Plan& /*plan*/, StateList& list) { list.scalars.insert({"y", 1}); }
+  static void declare(const Plan& plan, StateList& list);
 
   void step(double lr) final;
   [[nodiscard]] double weight() const final { return y; }
@@ -34,7 +36,8 @@ class RoundAlgorithm : public Algorithm {
   /// will do for both, because each element has a place of its own in it.
   RoundAlgorithm(Worker& own_worker, bool in_place);
 
-  void start_next();
+  /// The round is to send z + ahead in place of z.
+  void start_next(const Sum& ahead = {});
   /// From the oldest on.
   template <class Body>
   void for_each_in_flight(const Body& body) {
@@ -48,7 +51,7 @@ class RoundAlgorithm : public Algorithm {
 
  private:
   /// Adds the encoding to the pass, runs it, and starts the exchange.
-  virtual void start(Round& round, std::int64_t number) = 0;
+  virtual void start(Round& round, std::int64_t number, const Sum& ahead) = 0;
   /// Adds to the pass what the round brought.
   virtual void finish(Round& round) = 0;
   virtual Codec& codec_of(std::int64_t /*round*/) { return *worker.codec; }
@@ -58,7 +61,10 @@ class RoundAlgorithm : public Algorithm {
     return rounds_[(next_ + rounds_.size() - age) % rounds_.size()];
   }
   void finish_oldest();
+  /// Takes the local step, and returns how far the next message should extrapolate.
+  Sum descend(double lr);
 
+  std::optional<Vector> last_step_;
   std::deque<Round> rounds_;
   std::size_t next_ = 0;
   std::size_t in_flight_ = 0;

@@ -52,10 +52,10 @@ class Sgp final : public RoundAlgorithm {
   }
 
  private:
-  void start(Round& round, std::int64_t number) override {
+  void start(Round& round, std::int64_t number, const Sum& ahead) override {
     const auto [value, weight] = not_yet_sent();
     worker.address(round.sent, *worker.codec, number);
-    worker.encode(round.sent, value);
+    worker.encode(round.sent, value + ahead);
     worker.run();
     round.exchange.start(round.sent, weight);
 

@@ -1,7 +1,9 @@
 // Format 1 names a round in flight "round.T/" and an arrival "from.PEER/", and stores no weights.
+// In place of its peers' public copies, a worker has their weighted sum, which is named "pull".
 #include "libgossip/checkpoints/format_1.hpp"
 
-#include "libgossip/algorithms/state.hpp"
+#include "libgossip/algorithms/public_copies.hpp"
+#include "libgossip/checkpoints/manifest.hpp"
 #include "libgossip/schedule_cache.hpp"
 
 #include <gossip/error.hpp>
@@ -38,10 +40,37 @@ Neighbourhood find_earlier_round(const Plan& plan, std::int64_t round, const Pee
       plan.options.topology.text()));
 }
 
+/// Where format 1 has a public copy.
+struct StoredCopy {
+  std::string suffix;  // of "copy" and of "pull"
+  int worker = 0;
+};
+
+/// Returns an entry for each public copy that the plan declares, by its present name.
+std::map<std::string, StoredCopy> stored_copies(const Plan& plan) {
+  std::map<std::string, StoredCopy> copies;
+  if (plan.method != &methods::choco && plan.method != &methods::dcd) return copies;
+  for (std::int64_t phase = 0; phase < plan.schedule->representative_rounds(); ++phase) {
+    const std::string suffix = plan.method == &methods::choco ? fmt::format(".{}", phase) : "";
+    copies[PublicCopies::name_of_own(phase)] = {suffix, plan.worker};
+    for (const Share& share : plan.schedule->neighbourhood(plan.worker, phase).in) {
+      copies[PublicCopies::name_of_peer(phase, share.peer)] = {suffix, share.peer};
+    }
+  }
+  return copies;
+}
+
 class Format1Reader final : public RankReader {
  public:
-  Format1Reader(const std::filesystem::path& path, const Plan& plan)
-      : RankReader(path, plan.options.stream) {
+  Format1Reader(const std::filesystem::path& checkpoint, int rank, const Plan& plan)
+      : RankReader(checkpoint / Manifest::rank_name(rank), plan.options.stream),
+        stream_(plan.options.stream) {
+    // Each public copy is read from the file of the rank that owns it.
+    for (const auto& [name, copy] : stored_copies(plan)) {
+      const int owner = rank + (copy.worker - plan.worker) * plan.options.group_size;
+      copies_[State::key(name)] = {checkpoint / Manifest::rank_name(owner),
+                                   State::key("copy" + copy.suffix)};
+    }
     const StateList list = state_of(plan);
     for (const std::string& name : list.pooled_scalars) {
       derived_[State::key(name)] = list.scalars.at(name);
@@ -60,6 +89,11 @@ class Format1Reader final : public RankReader {
   void numbers(const std::string& name, std::span<double> values) override {
     if (!derived_.contains(name)) return RankReader::numbers(stored_name(name), values);
     values[0] = derived_.at(name);
+  }
+  void floats(const std::string& name, float* values, std::size_t count, Device device) override {
+    if (!copies_.contains(name)) return RankReader::floats(name, values, count, device);
+    const auto& [path, owners_name] = copies_.at(name);
+    RankReader(path, stream_).floats(owners_name, values, count, device);
   }
   void bytes(const std::string& name, const Buffer& bytes) override {
     RankReader::bytes(stored_name(name), bytes);
@@ -109,6 +143,8 @@ class Format1Reader final : public RankReader {
     }
   }
 
+  Stream stream_;
+  std::map<std::string, std::pair<std::filesystem::path, std::string>> copies_;
   std::map<std::string, double> derived_;  // what format 1 does not store
   std::map<std::string, std::string> stored_prefixes_;
   int rounds_added_ = 0;
@@ -116,8 +152,20 @@ class Format1Reader final : public RankReader {
 
 }  // namespace
 
-std::unique_ptr<RankReader> read_format_1(const std::filesystem::path& path, const Plan& plan) {
-  return std::make_unique<Format1Reader>(path, plan);
+std::vector<std::string> vectors_of_format_1(const Plan& plan) {
+  const std::map<std::string, StoredCopy> copies = stored_copies(plan);
+  std::vector<std::string> names = state_of(plan).vectors;
+  std::erase_if(names, [&](const std::string& name) { return copies.contains(name); });
+  for (const auto& [name, copy] : copies) {
+    if (copy.worker != plan.worker) continue;
+    names.insert(names.end(), {"copy" + copy.suffix, "pull" + copy.suffix});
+  }
+  return names;
+}
+
+std::unique_ptr<RankReader> read_format_1(const std::filesystem::path& checkpoint, int rank,
+                                          const Plan& plan) {
+  return std::make_unique<Format1Reader>(checkpoint, rank, plan);
 }
 
 }  // namespace gossip

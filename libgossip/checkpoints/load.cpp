@@ -158,7 +158,8 @@ void Replica::restore(const Manifest& manifest, const std::vector<Parameter>& ow
   require_same_model(world_, path, manifest, own);
   int peers = manifest.peers;
   const std::shared_ptr<const Plan> next = plan_to_resume(peers, restored.warnings);
-  const std::string difference = first_difference(manifest, setup_of(*next, world_));
+  const std::string difference =
+      first_difference(manifest, setup_of(*next, world_, manifest.format));
   restored.exact = difference.empty();
 
   // Everything is read beside the current state, so that a failure leaves that as it is.
@@ -174,7 +175,7 @@ void Replica::restore(const Manifest& manifest, const std::vector<Parameter>& ow
     if (world_.rank() > 0 && manifest.workers != world_.size()) return;
     const fs::path file = path / Manifest::rank_name(world_.rank());
     const auto reader = restored.exact && manifest.format == 1
-                            ? read_format_1(file, *next)
+                            ? read_format_1(path, world_.rank(), *next)
                             : std::make_unique<RankReader>(file, options_.stream);
     if (restored.exact) persist(*reader, staged, *stepper, ballot, unreported_bits);
     if (manifest.workers == world_.size()) restored.own = reader->texts("own/");

@@ -77,7 +77,7 @@ fs::path Replica::save(const fs::path& folder, const Extras& extras, int keep) {
   const std::vector<Parameter> own = stored_tensors(extras.buffers);
   const std::size_t trained = tensors().parameters().size();
   Manifest manifest{stepper_->steps(), world_.size(), plan().options.group_size,
-                    peers_set_,        lr_,           setup_of(plan(), world_)};
+                    peers_set_,        lr_,           setup_of(plan(), world_, checkpoint_format)};
 
   const Buffer mean = average();
   std::vector<float> mean_buffers = mean_of(world_, extras.buffers, options_.stream);

@@ -1,6 +1,7 @@
 #include "libgossip/checkpoints/setup.hpp"
 
 #include "libgossip/algorithms/state.hpp"
+#include "libgossip/checkpoints/format_1.hpp"
 
 #include <gossip/checksum.hpp>
 #include <gossip/schedule.hpp>
@@ -26,15 +27,17 @@ std::uint32_t checksum_of_edges(const Plan& plan) {
 }
 
 /// Whatever their order.
-std::uint32_t checksum_of_state(const Plan& plan) {
+std::uint32_t checksum_of_state(const Plan& plan, int format) {
   std::uint32_t sum = 0;
-  for (const std::string& name : state_of(plan).vectors) sum += Checksum().add(name).value();
+  for (const std::string& name : format == 1 ? vectors_of_format_1(plan) : state_of(plan).vectors) {
+    sum += Checksum().add(name).value();
+  }
   return sum;
 }
 
 }  // namespace
 
-std::map<std::string, std::string> setup_of(const Plan& plan, Communicator& world) {
+std::map<std::string, std::string> setup_of(const Plan& plan, Communicator& world, int format) {
   return {{"algorithm", plan.algorithm},
           {"compressor", plan.compressor->name()},
           {"graph", fmt::format("{:08x}", world.all_reduce(checksum_of_edges(plan)))},
@@ -45,7 +48,7 @@ std::map<std::string, std::string> setup_of(const Plan& plan, Communicator& worl
           {"role", plan.role == Role::mixer ? "mixer" : "optimizer"},
           {"seed", std::to_string(plan.options.seed)},
           {"staleness", std::to_string(plan.options.staleness)},
-          {"state", fmt::format("{:08x}", world.all_reduce(checksum_of_state(plan)))},
+          {"state", fmt::format("{:08x}", world.all_reduce(checksum_of_state(plan, format)))},
           {"workers", std::to_string(world.size())}};
 }
 

@@ -10,6 +10,6 @@ namespace gossip {
 
 /// Collective. What gives the workers' state, and their messages in flight, their meaning. A graph
 /// goes by its weights and not its name, so a file may move but not change.
-std::map<std::string, std::string> setup_of(const Plan& plan, Communicator& world);
+std::map<std::string, std::string> setup_of(const Plan& plan, Communicator& world, int format);
 
 }  // namespace gossip

@@ -44,6 +44,7 @@ void bind_options(nb::module_& module) {
       .def_rw("algorithm", &Options::algorithm)
       .def_rw("peers", &Options::peers, nb::arg().none())
       .def_rw("overlap", &Options::overlap)
+      .def_rw("extrapolate", &Options::extrapolate)
       .def_rw("staleness", &Options::staleness)
       .def_rw("local_steps", &Options::local_steps)
       .def_rw("slowmo", &Options::slowmo)

@@ -143,6 +143,7 @@ class Options:
     local_steps: int
     slowmo: str
     skip_non_finite: bool
+    extrapolate: bool
     lr: float
     momentum: float
     nesterov: bool

@@ -40,7 +40,9 @@ class DenseRun : public Run {
   void step() {
     const Matrix before = x;
     ++steps_;
-    (baseline_ ? unmixed_ : x) -= options.lr * direction();
+    const Matrix move = -options.lr * direction();
+    (baseline_ ? unmixed_ : x) += move;
+    if (options.extrapolate && overlap_) ahead_ = move;
     if (steps_ % options.local_steps == 0) mix();
     if (options.quasi_global) {
       m = options.momentum * m + (1 - options.momentum) * (before - x) / options.lr;
@@ -117,7 +119,7 @@ class DenseRun : public Run {
     Matrix away = w[round % w.size()];
     away.diagonal().setZero();
     const Column sent = away.colwise().sum();
-    const Matrix message = y.asDiagonal() * compress(z());
+    const Matrix message = y.asDiagonal() * compress(z() + y.cwiseInverse().asDiagonal() * ahead_);
     x_in_flight_ = away * message - sent.asDiagonal() * message;
     y_in_flight_ = away * y - sent.cwiseProduct(y);
     ++round;
@@ -131,10 +133,10 @@ class DenseRun : public Run {
   void start_choco() {
     const std::size_t p = round % w.size();
     if (exact_ && round < std::ssize(w)) {
-      h_[p] = x;
-      s_[p] = w[p] * x;
+      h_[p] = x + ahead_;
+      s_[p] = w[p] * h_[p];
     } else {
-      const Matrix q = compress(x - h_[p]);
+      const Matrix q = compress(x + ahead_ - h_[p]);
       h_[p] += q;
       s_[p] += w[p] * q;
     }
@@ -154,6 +156,7 @@ class DenseRun : public Run {
   bool overlap_ = options.overlap && !options.quasi_global;
   int steps_ = 0;
   Matrix unmixed_ = 0 * x;  // a baseline's local moves since its last round
+  Matrix ahead_ = 0 * x;
   Matrix squares_ = 0 * x;
   Matrix anchor_ = x;
   Matrix velocity_ = 0 * x;

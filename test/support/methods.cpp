@@ -64,8 +64,11 @@ std::vector<Options> combinations() {
   add("allreduce", "none").local_optimizer = "adamw:beta1=0.8";
   add("ef-allreduce", "topk:0.5").local_optimizer = "adamw";
   add("dpsgd", "none").quasi_global = true;
+  add("sgp", "none").extrapolate = true;
+  add("choco", "int4").extrapolate = true;
   add("sgp", "none").staleness = 2;
   add("sgp", "fp16").staleness = 1;
+  add("dpsgd", "int8").staleness = 1;
   for (const char* algorithm : {"sgp", "allreduce"}) add(algorithm, "none").clip_norm = 3;
   for (const char* algorithm : {"sgp", "allreduce", "d2", "gradient-tracking", "ecd"}) {
     add(algorithm, "none").local_steps = 3;
@@ -118,7 +121,7 @@ std::vector<Options> every_method(int workers) {
 bool suits_a_mixer(const Options& options) {
   return options.algorithm != "ef-allreduce" && options.algorithm != "dgc" &&
          options.local_optimizer == "sgd" && !options.quasi_global && options.clip_norm == 0 &&
-         options.staleness == 0;
+         options.staleness == 0 && !options.extrapolate;
 }
 
 bool repeats(const Options& options) {
@@ -134,10 +137,10 @@ bool keeps_average(const Options& options) {
 std::string label(const Options& options) {
   return fmt::format(
       "{} on {} with {}, overlap {}, {}, quasi-global {}, clip {}, staleness {}, local steps {}, "
-      "slowmo {}, groups of {}",
+      "slowmo {}, groups of {}, extrapolate {}",
       options.algorithm, options.topology.text(), options.compressor.text(), options.overlap,
       options.local_optimizer, options.quasi_global, options.clip_norm, options.staleness,
-      options.local_steps, options.slowmo, options.group_size);
+      options.local_steps, options.slowmo, options.group_size, options.extrapolate);
 }
 
 }  // namespace gossip::test

@@ -93,6 +93,11 @@ struct Options {
   /// A worker whose gradient holds a NaN or an infinity takes no local step, but still mixes. This
   /// reads the gradient once more, and on a GPU the host waits for that.
   bool skip_non_finite = false;
+
+  /// An overlapped message arrives one step late. With this it carries the parameters plus the last
+  /// local step once more, which predicts the next step if there is momentum. It takes one more
+  /// copy of the model, and has no effect without overlap.
+  bool extrapolate = false;
 };
 
 /// What options come to for a number of workers.
