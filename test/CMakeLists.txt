@@ -67,7 +67,7 @@ target_link_libraries(test_library PRIVATE tests_of_devices tests_of_transports)
 gossip_unity_under_sanitizers(test_library)
 # It is slow under TSan, where the library's suite already makes the same calls.
 gossip_suite(life_cycle LABELS memory SOURCES libgossip/life_cycle_test.cpp)
-gossip_suite(stepsize LABELS measures SOURCES libgossip/stepsize_test.cpp)
+gossip_suite(stepsize LABELS measures SOURCES libgossip/consensus_test.cpp libgossip/stepsize_test.cpp)
 gossip_suite(apps LABELS memory SOURCES apps/model_test.cpp apps/training_test.cpp fuzz/parsers.cpp
   fuzz/replay_test.cpp)
 target_link_libraries(test_apps PRIVATE gossip_app)

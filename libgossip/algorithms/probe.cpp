@@ -1,5 +1,6 @@
 #include "libgossip/algorithms/probe.hpp"
 
+#include "compressors/built_in.hpp"
 #include "core/layout.hpp"
 #include "core/vector_kernels.hpp"
 
@@ -35,7 +36,8 @@ double Probe::cost_of_period(const Schedule& schedule) {
 }
 
 Probe::Probe(const Schedule& schedule, const Compressor& compressor)
-    : workers_(schedule.topology().workers()),
+    : compressor_(compressor),
+      workers_(schedule.topology().workers()),
       phases_(schedule.representative_rounds()),
       encoder_(compressor.tile_encoder()),
       decoder_(compressor.tile_decoder()),
@@ -49,6 +51,20 @@ Probe::Probe(const Schedule& schedule, const Compressor& compressor)
   }
   for (std::size_t i = 0; i < start_.size(); ++i)
     start_[i] = static_cast<float>(Random(0).normal(i));
+  first_sample_ = encode_sample();
+}
+
+Origin Probe::origin_of(std::size_t worker, std::int64_t round) const {
+  // A built-in encoder keeps speed hints for each tensor, so there each worker counts as a tensor.
+  // A user's compressor may look the tensor up, and only tensor 0 is sure to exist.
+  if (compressors::is_built_in(compressor_)) return {0, 0, round, worker};
+  return {0, static_cast<int>(worker), round, 0};
+}
+
+std::vector<std::byte> Probe::encode_sample() {
+  std::vector<std::byte> bytes(message_.size());
+  bytes.resize(compressor_.encode(row(start_, 0), bytes, {}));
+  return bytes;
 }
 
 Probe::Outcome Probe::run(double gamma, std::int64_t periods) {
@@ -83,8 +99,7 @@ void Probe::compress(std::int64_t round, Values& copies) {
     const std::span<float> q = row(q_, worker);
     simd::combine(std::array<simd::Scaled, 2>{{{1, row(x_, worker).data()}, {-1, h.data()}}},
                   difference.values);
-    // Each worker is a tensor of its own to the encoder, whose speed hints go by tensor.
-    const Origin origin{0, 0, round, worker};
+    const Origin origin = origin_of(worker, round);
     encoder_->begin(dimension, message_, origin);
     encoder_->observe(0, difference.values);
     decoder_->begin(dimension, std::span(message_).first(encoder_->finish(difference)), origin);

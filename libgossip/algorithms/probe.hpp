@@ -26,18 +26,25 @@ class Probe {
 
   Outcome run(double gamma, std::int64_t periods);
 
+  /// Returns true if the compressor no longer encodes a tensor as it did before the first trial.
+  [[nodiscard]] bool has_changed_compressor() { return encode_sample() != first_sample_; }
+
  private:
   using Values = std::vector<float>;  // `dimension` for each worker
 
+  [[nodiscard]] Origin origin_of(std::size_t worker, std::int64_t round) const;
+  std::vector<std::byte> encode_sample();
   void compress(std::int64_t round, Values& copies);
   void mix(const std::vector<Neighbourhood>& near, double gamma, Values& pulls);
   [[nodiscard]] double distance() const;
 
+  const Compressor& compressor_;
   std::size_t workers_;
   std::vector<std::vector<Neighbourhood>> phases_;
   std::unique_ptr<TileEncoder> encoder_;
   std::unique_ptr<TileDecoder> decoder_;
   std::vector<std::byte> message_;
+  std::vector<std::byte> first_sample_;
   Values start_;
   Values x_;
   Values q_;

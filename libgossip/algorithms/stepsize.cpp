@@ -41,19 +41,19 @@ std::shared_ptr<const Schedule> affordable_schedule(const Plan& plan) {
   return schedule;
 }
 
-/// Half the largest step size at which the probe ends closer to consensus than it began, if any.
-std::optional<double> probe_stepsize(const Plan& plan, const Compressor& compressor) {
-  const std::shared_ptr<const Schedule> schedule = affordable_schedule(plan);
-  const auto affordable =
-      static_cast<std::int64_t>(trial_budget(plan.workers) / Probe::cost_of_period(*schedule));
-  const std::int64_t periods = std::clamp(affordable, least_periods, usual_periods);
-  Probe probe(*schedule, compressor);
+/// How many periods a trial takes.
+struct Trials {
+  std::int64_t usual = 0;
+  std::int64_t longest = 0;
+};
 
+/// Returns half the largest candidate at which the probe ends closer to consensus than it began.
+std::optional<double> cautious_stepsize(Probe& probe, Trials trials) {
   int unstable = -1;
   int stable = rungs;
   while (unstable + 1 < stable) {
     const int rung = (unstable + stable) / 2;
-    (probe.run(candidate(rung), periods).last < 1 ? stable : unstable) = rung;
+    (probe.run(candidate(rung), trials.usual).last < 1 ? stable : unstable) = rung;
   }
   if (stable == rungs) return std::nullopt;
 
@@ -62,15 +62,56 @@ std::optional<double> probe_stepsize(const Plan& plan, const Compressor& compres
   constexpr int halving = 4;
   constexpr int margin = 2;
   int rung = stable + halving;
-  const std::int64_t long_run = std::clamp(affordable, periods, 10 * usual_periods);
   for (int lowered = 0; lowered < halving; ++lowered, ++rung) {
-    const Probe::Outcome outcome = probe.run(candidate(rung - margin), long_run);
+    const Probe::Outcome outcome = probe.run(candidate(rung - margin), trials.longest);
     if (outcome.last < outcome.halfway) break;
   }
+  return candidate(rung);
+}
+
+/// Returns the largest candidate for which a long run still converges at the next larger one. So
+/// small a margin is safe only for a compressor whose error hardly depends on the values'
+/// distribution or on the tensor's size, since the probe has neither of the real ones.
+std::optional<double> largest_stepsize(Probe& probe, Trials trials) {
+  for (int rung = 0; rung < rungs; ++rung) {
+    const Probe::Outcome outcome = probe.run(candidate(rung - 1), trials.longest);
+    if (outcome.last < std::min(outcome.halfway, 1.0)) return candidate(rung);
+  }
+  return std::nullopt;
+}
+
+/// Returns nothing if no step size is stable.
+std::optional<double> probe_stepsize(const Plan& plan, const Compressor& compressor,
+                                     Advice& advice) {
+  const std::shared_ptr<const Schedule> schedule = affordable_schedule(plan);
+  const auto affordable =
+      static_cast<std::int64_t>(trial_budget(plan.workers) / Probe::cost_of_period(*schedule));
+  const Trials trials{std::clamp(affordable, least_periods, usual_periods),
+                      std::clamp(affordable, least_periods, 10 * usual_periods)};
+  Probe probe(*schedule, compressor);
+  const std::optional<double> gamma = compressors::is_blockwise(compressor)
+                                          ? largest_stepsize(probe, trials)
+                                          : cautious_stepsize(probe, trials);
+  if (&compressor == plan.compressor.get() && probe.has_changed_compressor()) {
+    advice.warnings.push_back(fmt::format(
+        "compressor '{}' keeps state, which choosing the consensus step size has changed on rank "
+        "0; set the consensus step size, or have its stability() return a second instance as the "
+        "stand-in",
+        compressor.name()));
+  }
+  if (!gamma) return std::nullopt;
   // A copy is as stale as the period is long.
-  return candidate(rung) *
-         std::min(1.0, static_cast<double>(schedule->representative_rounds()) /
-                           static_cast<double>(plan.schedule->representative_rounds()));
+  return *gamma * std::min(1.0, static_cast<double>(schedule->representative_rounds()) /
+                                    static_cast<double>(plan.schedule->representative_rounds()));
+}
+
+/// A user's compressor may keep state, so the probe gets an instance of its own where one can be
+/// had.
+std::shared_ptr<const Compressor> compressor_to_probe(const Plan& plan,
+                                                      const Compressor::Stability& hints) {
+  if (hints.stand_in) return hints.stand_in;
+  const SpecOr<Compressor>& given = plan.options.compressor;
+  return given.object() ? given.object() : make_compressor(given.text());
 }
 
 void advise_stepsize(const Plan& plan, std::size_t largest_tensor, Advice& advice) {
@@ -83,7 +124,7 @@ void advise_stepsize(const Plan& plan, std::size_t largest_tensor, Advice& advic
   const bool limited = hints.directed_limit < 1 && survey(*plan.schedule).directed;
   if (!gamma) {
     const std::optional<double> probed =
-        probe_stepsize(plan, hints.stand_in ? *hints.stand_in : *plan.compressor);
+        probe_stepsize(plan, *compressor_to_probe(plan, hints), advice);
     gamma =
         std::min(plan.method->largest_stepsize, hints.scale * probed.value_or(candidate(rungs)));
     if (limited && hints.keep_to_limit) gamma = std::min(*gamma, 0.75 * hints.directed_limit);
@@ -98,7 +139,8 @@ void advise_stepsize(const Plan& plan, std::size_t largest_tensor, Advice& advic
     advice.warnings.push_back(
         fmt::format("on a directed schedule '{}' is stable only for a consensus step size up to "
                     "about {:.2g}, so a long "
-                    "run at {:.2g} may diverge; use topology 'base', or compressor 'sign:block=32'",
+                    "run at {:.2g} may diverge; use compressor 'rotated-sign' or 'sign:block=32', "
+                    "or topology 'base'",
                     plan.compressor->name(), hints.directed_limit, *gamma));
   }
 }

@@ -2,6 +2,9 @@
 #include "test/support/reference.hpp"
 #include "test/support/runs.hpp"
 
+#include <atomic>
+#include <mutex>
+
 namespace gossip::test {
 namespace {
 
@@ -43,6 +46,35 @@ Outcome run_consensus(const Graph& graph, const SpecOr<Compressor>& compressor, 
   return outcome;
 }
 
+/// A user's compressor whose messages depend on how many it has encoded.
+class Counting final : public Compressor {
+ public:
+  [[nodiscard]] std::string name() const override { return "counting"; }
+  [[nodiscard]] std::size_t max_bytes(std::size_t elements) const override {
+    return inner_->max_bytes(elements);
+  }
+  [[nodiscard]] std::size_t encode(std::span<const float> values, std::span<std::byte> message,
+                                   const Origin& origin) const override {
+    CHECK(origin.tensor == 0);
+    Floats scaled(values.begin(), values.end());
+    for (float& value : scaled) value *= 1 - 0.5F / static_cast<float>(calls_ + 1);
+    ++calls_;
+    return inner_->encode(scaled, message, origin);
+  }
+  void decode_add(std::span<const std::byte> message, float scale, std::span<float> target,
+                  const Origin& origin) const override {
+    inner_->decode_add(message, scale, target, origin);
+  }
+  [[nodiscard]] Stability stability(std::size_t /*elements*/) const override { return {stand_in}; }
+
+  [[nodiscard]] int calls() const { return calls_; }
+  std::shared_ptr<const Compressor> stand_in;
+
+ private:
+  std::shared_ptr<const Compressor> inner_ = make_compressor("int4");
+  mutable std::atomic<int> calls_ = 0;
+};
+
 }  // namespace
 
 TEST_CASE("consensus converges at the chosen step size, or that is warned of") {
@@ -77,6 +109,43 @@ TEST_CASE("the choice keeps to the known limits") {
   CHECK(gamma({"exponential", 8}, "sign:block=32") <= 2.0 / 32);
   CHECK(run_consensus({"ring", 8}, std::make_shared<AboveMean>(), 400).last < 1e-6);
   CHECK(run_consensus({"ring", 8}, "randk:0.1:unbiased", 0).choices.warnings.size() == 1);
+}
+
+TEST_CASE("the blockwise compressors get a step size of up to 1, and the others keep theirs") {
+  const auto gamma = [](const char* topology, const char* compressor) {
+    return run_consensus({topology, 8}, compressor, 0).choices.consensus_stepsize.value();
+  };
+  for (const char* compressor : {"int2", "int4", "int8"})
+    CHECK(gamma("exponential", compressor) == 1);
+  CHECK(gamma("exponential", "rotated-sign") > 0.7);
+  // These are what release 0.1 chose.
+  CHECK(gamma("exponential", "sign") == 0.125);
+  CHECK(gamma("exponential", "topk:0.1") == 0.5);
+  CHECK(gamma("ring", "topk:0.01") == doctest::Approx(0.0238).epsilon(1e-4));
+  CHECK(gamma("hypercube", "randk:0.1") == doctest::Approx(0.0743).epsilon(1e-4));
+}
+
+TEST_CASE("choosing the step size leaves a user's compressor as it was, or else warns") {
+  static std::mutex mutex;
+  static std::vector<std::shared_ptr<Counting>> made;
+  register_compressor({"counting", "counting", "int4", ""}, [](Spec& /*spec*/) {
+    const std::lock_guard lock(mutex);
+    return made.emplace_back(std::make_shared<Counting>());
+  });
+  CHECK(run_consensus({"ring", 4}, "counting", 0).choices.warnings.empty());
+  // Each worker made one to train with, and then rank 0 one for the probe.
+  REQUIRE(made.size() == 5);
+  for (const auto& each : made) CHECK((each->calls() > 0) == (each == made.back()));
+
+  const auto given = std::make_shared<Counting>();
+  given->stand_in = std::make_shared<Counting>();
+  CHECK(run_consensus({"ring", 4}, given, 0).choices.warnings.empty());
+  CHECK(given->calls() == 0);
+
+  given->stand_in = nullptr;
+  const std::vector<std::string> warnings = run_consensus({"ring", 4}, given, 0).choices.warnings;
+  REQUIRE(warnings.size() == 1);
+  CHECK(warnings[0].find("keeps state") != std::string::npos);
 }
 
 }  // namespace gossip::test
