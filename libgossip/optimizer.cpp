@@ -3,6 +3,8 @@
 #include <gossip/error.hpp>
 #include <gossip/optimizer.hpp>
 
+#include <fmt/format.h>
+
 namespace gossip {
 
 Optimizer::Optimizer(const Communicator& world, const std::vector<Parameter>& parameters,
@@ -62,6 +64,19 @@ void Optimizer::set_rates(std::size_t index, const Rates& rates) {
   replica().tensors().set_rates(index, rates);
 }
 
+void Optimizer::set_adam(std::size_t index, const AdamParameters& parameters) {
+  if (!replica().plan().adam) {
+    throw InputError("only 'adam' and 'adamw' have betas and an epsilon; use set_momentum");
+  }
+  if (const char* const fault = fault_of(parameters)) {
+    throw InputError(fmt::format("{}; the betas are {} and {}, and eps is {}", fault,
+                                 parameters.beta1, parameters.beta2, parameters.epsilon));
+  }
+  replica().tensors().set_adam(index, parameters);
+}
+
 Buffer Optimizer::momentum() const { return replica().momentum(); }
+
+AdamState Optimizer::adam_state() const { return replica().adam_state(); }
 
 }  // namespace gossip

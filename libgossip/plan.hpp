@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gossip/optimizer.hpp>
 #include <gossip/options.hpp>
 #include <gossip/schedule.hpp>
 
@@ -16,9 +17,7 @@ class ScheduleCache;
 enum class Role { optimizer, mixer };
 
 struct AdamSettings {
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double epsilon = 1e-8;
+  AdamParameters parameters{};
   bool decoupled = false;
 };
 

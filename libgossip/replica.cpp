@@ -40,6 +40,9 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
     tensors_ = std::make_unique<Tensors>(
         *backend_, parameters,
         Rates{.weight_decay = options_.weight_decay, .momentum = options_.momentum});
+    for (std::size_t i = 0; plan->adam && i < parameters.size(); ++i) {
+      tensors_->set_adam(i, plan->adam->parameters);
+    }
   });
   stepper_ = std::make_unique<Stepper>(world_, plan, *backend_, *tensors_, request_);
   ballot_ = make_ballot();
@@ -158,6 +161,13 @@ void Replica::set_step(std::int64_t steps_taken) {
 Buffer Replica::momentum() const {
   const bool is_whole = !plan().adam && options_.momentum > 0 && options_.group_size == 1;
   return is_whole ? stepper_->worker().state.buffer("momentum") : Buffer();
+}
+
+AdamState Replica::adam_state() const {
+  if (!plan().adam || options_.group_size != 1) return {};
+  const State& state = stepper_->worker().state;
+  return {state.buffer("adam.first"), state.buffer("adam.second"),
+          state.counter_buffer("adam.steps")};
 }
 
 void Replica::require_own_values(const char* action) const {

@@ -40,6 +40,7 @@ class Replica {
 
   [[nodiscard]] double& lr() { return lr_; }
   [[nodiscard]] Buffer momentum() const;
+  [[nodiscard]] AdamState adam_state() const;
   [[nodiscard]] Communicator& world() { return world_; }
   [[nodiscard]] const Plan& plan() const { return *stepper_->worker().plan; }
   [[nodiscard]] Backend& backend() const { return *backend_; }

@@ -110,8 +110,20 @@ Rates Tensors::rates_of(std::size_t index) const {
 void Tensors::set_rates(std::size_t index, const Rates& rates) {
   require_index(index);
   given_rates_[index] = rates;
-  rates_.set(index, {static_cast<float>(rates.weight_decay), static_cast<float>(rates.lr_factor),
-                     static_cast<float>(rates.momentum)});
+  TensorRates changed = rates_[index];
+  changed.weight_decay = static_cast<float>(rates.weight_decay);
+  changed.lr_factor = static_cast<float>(rates.lr_factor);
+  changed.momentum = static_cast<float>(rates.momentum);
+  rates_.set(index, changed);
+}
+
+void Tensors::set_adam(std::size_t index, const AdamParameters& parameters) {
+  require_index(index);
+  TensorRates changed = rates_[index];
+  changed.epsilon = static_cast<float>(parameters.epsilon);
+  changed.beta1 = parameters.beta1;
+  changed.beta2 = parameters.beta2;
+  rates_.set(index, changed);
 }
 
 void Tensors::require_addressable(std::size_t index, ConstView view) const {

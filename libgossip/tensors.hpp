@@ -2,6 +2,7 @@
 
 #include "libgossip/kernels/backend.hpp"
 
+#include <gossip/optimizer.hpp>
 #include <gossip/parameter.hpp>
 
 #include <vector>
@@ -39,6 +40,7 @@ class Tensors {
   void set_gradient(std::size_t index, ConstView gradient);
   [[nodiscard]] Rates rates_of(std::size_t index) const;
   void set_rates(std::size_t index, const Rates& rates);
+  void set_adam(std::size_t index, const AdamParameters& parameters);
 
  private:
   void require_index(std::size_t index) const;

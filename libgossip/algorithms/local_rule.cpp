@@ -1,5 +1,6 @@
 #include "libgossip/algorithms/local_rule.hpp"
 
+#include <array>
 #include <cmath>
 
 namespace gossip {
@@ -71,8 +72,8 @@ class QuasiGlobalRule final : public LocalRule {
 
 class AdamRule final : public LocalRule {
  public:
-  AdamRule(const AdamSettings& settings, Backend& backend, Tensors& tensors, State& state)
-      : settings_(settings),
+  AdamRule(bool decoupled, Backend& backend, Tensors& tensors, State& state)
+      : decoupled_(decoupled),
         tensors_(tensors),
         m_(state.vector("adam.first")),
         v_(state.vector("adam.second")),
@@ -81,33 +82,34 @@ class AdamRule final : public LocalRule {
 
   void descend(Pass& pass, Vector target, Gradients& gradients, double rate) override {
     // As in PyTorch, a tensor counts only the steps in which it has a gradient.
-    double steps = 0;
-    AdamCorrection correction;
     for (std::size_t i = 0; i < steps_.size(); ++i) {
       if (!gradients.has(i)) continue;
-      if (++steps_[i] != steps) correction = correction_after(steps = steps_[i]);
-      corrections_.set(i, correction);
+      const TensorRates& own = tensors_.rate_table()[i];
+      corrections_.set(i, correction_after(++steps_[i], own.beta1, own.beta2));
     }
-    const AdamDecays decays{static_cast<float>(1 - settings_.beta1),
-                            static_cast<float>(1 - settings_.beta2),
-                            static_cast<float>(settings_.epsilon), settings_.decoupled};
     pass.add(stages::Adam{tensors_.values(), gradients.vector(), m_, v_, tensors_.rates(),
-                          corrections_.for_kernels(), static_cast<float>(rate), decays, target,
+                          corrections_.for_kernels(), static_cast<float>(rate), decoupled_, target,
                           static_cast<float>(gradients.weight)});
   }
 
  private:
-  [[nodiscard]] AdamCorrection correction_after(double steps) const {
-    return {static_cast<float>(1 / (1 - std::pow(settings_.beta1, steps))),
-            static_cast<float>(1 / std::sqrt(1 - std::pow(settings_.beta2, steps)))};
+  /// Most tensors have the same correction as the one before them, so the last is cached.
+  AdamCorrection correction_after(double steps, double beta1, double beta2) {
+    if (const std::array key{steps, beta1, beta2}; std::exchange(cached_key_, key) != key) {
+      cached_ = {static_cast<float>(1 / (1 - std::pow(beta1, steps))),
+                 static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, steps)))};
+    }
+    return cached_;
   }
 
-  AdamSettings settings_;
+  bool decoupled_;
   Tensors& tensors_;
   Vector m_;
   Vector v_;
   std::span<double> steps_;
   TensorTable<AdamCorrection> corrections_;
+  std::array<double, 3> cached_key_{};
+  AdamCorrection cached_;
 };
 
 /// A Mixer's trainer takes its own steps.
@@ -122,15 +124,12 @@ using Reader = std::optional<AdamSettings> (*)(Spec& spec);
 std::optional<AdamSettings> read_sgd(Spec& /*spec*/) { return std::nullopt; }
 
 std::optional<AdamSettings> read_adam(Spec& spec) {
-  AdamSettings adam{.decoupled = spec.name() == "adamw"};
+  AdamParameters adam;
   adam.beta1 = spec.take_number("beta1").value_or(adam.beta1);
   adam.beta2 = spec.take_number("beta2").value_or(adam.beta2);
   adam.epsilon = spec.take_number("eps").value_or(adam.epsilon);
-  if (std::min(adam.beta1, adam.beta2) < 0 || std::max(adam.beta1, adam.beta2) >= 1) {
-    spec.fail("each beta must be at least 0 and below 1");
-  }
-  if (!(static_cast<float>(adam.epsilon) > 0)) spec.fail("eps must be above 0");
-  return adam;
+  if (const char* const fault = fault_of(adam)) spec.fail(fault);
+  return AdamSettings{adam, spec.name() == "adamw"};
 }
 
 const Catalogue<Reader>& catalogue() {
@@ -146,6 +145,13 @@ const Catalogue<Reader>& catalogue() {
 }
 
 }  // namespace
+
+const char* fault_of(const AdamParameters& adam) {
+  const auto is_beta = [](double beta) { return beta >= 0 && beta < 1; };
+  if (!is_beta(adam.beta1) || !is_beta(adam.beta2))
+    return "each beta must be at least 0 and below 1";
+  return static_cast<float>(adam.epsilon) > 0 ? nullptr : "eps must be above 0";
+}
 
 std::optional<AdamSettings> read_local_optimizer(std::string_view spec) {
   return catalogue().make(spec);
@@ -171,7 +177,7 @@ std::unique_ptr<LocalRule> make_local_rule(const Plan& plan, Backend& backend, T
                                            State& state) {
   const Options& options = plan.options;
   if (plan.role == Role::mixer) return std::make_unique<NoRule>();
-  if (plan.adam) return std::make_unique<AdamRule>(*plan.adam, backend, tensors, state);
+  if (plan.adam) return std::make_unique<AdamRule>(plan.adam->decoupled, backend, tensors, state);
   if (options.quasi_global) {
     return std::make_unique<QuasiGlobalRule>(backend, tensors, state, options.momentum);
   }

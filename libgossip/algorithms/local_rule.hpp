@@ -26,6 +26,9 @@ constexpr double least_divisible_lr = 1e-20;
 /// learning rate rises.
 inline double velocity_scale(double last_lr, double lr) { return lr > last_lr ? last_lr / lr : 1; }
 
+/// Returns what is wrong with them, or null.
+const char* fault_of(const AdamParameters& adam);
+
 /// None for "sgd".
 std::optional<AdamSettings> read_local_optimizer(std::string_view spec);
 

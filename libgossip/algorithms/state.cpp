@@ -13,7 +13,10 @@ void State::hold(const StateList& list) {
   }
   std::erase_if(scalars_, [&](const auto& held) { return !list.scalars.contains(held.first); });
   scalars_.insert(list.scalars.begin(), list.scalars.end());
-  for (const std::string& name : list.counters) counters_[name].resize(backend_.layout().tensors());
+  for (const std::string& name : list.counters) {
+    if (counters_.contains(name)) continue;
+    counters_[name] = Buffer::on_host(backend_.layout().tensors() * sizeof(double));
+  }
 }
 
 void State::reset(const StateList& list) {
@@ -28,7 +31,7 @@ void State::persist(Archive& archive, const StateList& list) {
     archive.floats(key(name), vector(name).flat, backend_.layout().elements(), backend_.device());
   }
   for (auto& [name, value] : scalars_) archive.number(key(name), value);
-  for (auto& [name, values] : counters_) archive.numbers(key(name), values);
+  for (const auto& [name, values] : counters_) archive.numbers(key(name), values.as<double>());
 }
 
 }  // namespace gossip

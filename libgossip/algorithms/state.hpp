@@ -47,14 +47,19 @@ class State {
 
   [[nodiscard]] Vector vector(const std::string& name) const { return flat(vectors_.at(name)); }
   [[nodiscard]] const Buffer& buffer(const std::string& name) const { return vectors_.at(name); }
-  [[nodiscard]] std::span<double> counters(const std::string& name) { return counters_.at(name); }
+  [[nodiscard]] std::span<double> counters(const std::string& name) const {
+    return counter_buffer(name).as<double>();
+  }
+  [[nodiscard]] const Buffer& counter_buffer(const std::string& name) const {
+    return counters_.at(name);
+  }
   [[nodiscard]] double& scalar(const std::string& name) { return scalars_.at(name); }
 
  private:
   Backend& backend_;
   std::map<std::string, Buffer> vectors_;
   std::map<std::string, double> scalars_;
-  std::map<std::string, std::vector<double>> counters_;
+  std::map<std::string, Buffer> counters_;
 };
 
 }  // namespace gossip

@@ -111,7 +111,7 @@ struct AdamRunner {
   void begin(const Tensor& next, Scratch& /*scratch*/) {
     tensor = next;
     const TensorRates own = stage->tensor_rates[tensor.index];
-    rates = {stage->rate * own.lr_factor, own.weight_decay, stage->decays,
+    rates = {stage->rate * own.lr_factor, own.weight_decay, own.adam_decays(stage->decoupled),
              stage->corrections[tensor.index], stage->gradient_weight};
   }
   void run(std::size_t first, std::size_t count) const {

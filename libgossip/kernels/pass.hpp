@@ -26,6 +26,14 @@ struct TensorRates {
   float weight_decay = 0;
   float lr_factor = 1;
   float momentum = 0;
+  // These three are Adam's. Its bias corrections need more digits of a β than a float has.
+  float epsilon = 0;
+  double beta1 = 0;
+  double beta2 = 0;
+
+  [[nodiscard]] GOSSIP_HOST_DEVICE AdamDecays adam_decays(bool decoupled) const {
+    return {static_cast<float>(1 - beta1), static_cast<float>(1 - beta2), epsilon, decoupled};
+  }
 
   friend bool operator==(const TensorRates&, const TensorRates&) = default;
 };
@@ -89,7 +97,7 @@ struct Adam {
   const TensorRates* tensor_rates = nullptr;
   const AdamCorrection* corrections = nullptr;
   float rate = 0;
-  AdamDecays decays;
+  bool decoupled = false;
   Vector target = z;
   float gradient_weight = 1;
 };

@@ -6,6 +6,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/tuple.h>
 
 #include <bit>
 
@@ -167,6 +168,11 @@ StepResult step(Engine<Optimizer>& self, const std::vector<Address>& gradients) 
   return self.step();
 }
 
+template <class Number>
+nb::ndarray<nb::pytorch, Number> as_tensor(const Buffer& buffer) {
+  return share<nb::pytorch, Number>(buffer, {buffer.size() / sizeof(Number)});
+}
+
 void bind_results(nb::module_& module) {
   nb::class_<Choices>(module, "Choices")
       .def_ro("algorithm", &Choices::algorithm)
@@ -232,11 +238,22 @@ void bind_gossipers(nb::module_& module) {
       .def("set_lr_factor", &Optimizer::set_lr_factor, "index"_a, "factor"_a)
       .def("set_weight_decay", &Optimizer::set_weight_decay, "index"_a, "weight_decay"_a)
       .def("set_momentum", &Optimizer::set_momentum, "index"_a, "momentum"_a)
-      .def("torch_momentum", [](const Engine<Optimizer>& self) {
-        const Buffer momentum = self.momentum();
-        return momentum.size() == 0 ? std::nullopt
-                                    : std::optional(share<nb::pytorch, float>(
-                                          momentum, {momentum.size() / sizeof(float)}));
+      .def(
+          "set_adam",
+          [](Engine<Optimizer>& self, std::size_t index, double beta1, double beta2,
+             double epsilon) { self.set_adam(index, {beta1, beta2, epsilon}); },
+          "index"_a, "beta1"_a, "beta2"_a, "epsilon"_a)
+      .def("torch_momentum",
+           [](const Engine<Optimizer>& self) {
+             const Buffer momentum = self.momentum();
+             return momentum.size() == 0 ? std::nullopt : std::optional(as_tensor<float>(momentum));
+           })
+      .def("torch_adam_state", [](const Engine<Optimizer>& self) {
+        const auto [first, second, steps] = self.adam_state();
+        return steps.size() == 0
+                   ? std::nullopt
+                   : std::optional(std::tuple(as_tensor<float>(first), as_tensor<float>(second),
+                                              as_tensor<double>(steps)));
       });
 }
 

@@ -11,6 +11,7 @@ import sys
 import unittest
 import warnings
 
+import libgossip.torch
 import torch
 from libgossip.torch import SGD, wrap
 from torch import nn
@@ -44,6 +45,8 @@ PLAIN = (
 )
 OTHERS = (
     {"slowmo": "3:0.5", "compressor": "qsgd:8"},
+    {"compressor": "rotated-sign"},
+    {"compressor": "int2", "extrapolate": True},
     {"algorithm": "relay-sum", "topology": "chain"},
     {"algorithm": "dgc", "compressor": "topk:0.3"},
     {"algorithm": "dpsgd", "quasi_global": True, **RING},
@@ -83,9 +86,13 @@ class Trainer:
         self.model = model = Network(seed)
         groups = [{"params": [model.a], "weight_decay": 0.1}, {"params": [model.b, model.c]}]
         if self.options is None:
-            adamw = self.local == "adamw"
+            adamw = self.local.endswith("adamw")
             self.optimizer = (
                 AdamW(groups, 0.1) if adamw else torch.optim.SGD(groups, 0.1, self.momentum)
+            )
+        elif self.local == "fused adamw":
+            self.optimizer = libgossip.torch.AdamW(
+                groups, 0.1, buffers=model.buffers(), **self.options
             )
         elif self.local == "adamw":
             self.optimizer = wrap(AdamW(groups, 0.1), buffers=model.buffers(), **self.options)
@@ -146,11 +153,15 @@ class Trainer:
 
 
 def cases(methods, turn=0):
-    """The fused SGD and a wrapped AdamW take turns, where a method allows both."""
+    """The fused optimizers and a wrapped AdamW take turns, where a method allows each."""
     for (number, options), seed in itertools.product(enumerate(methods), SEEDS):
-        local = ("sgd", "adamw")[(number + seed + turn) % 2]
+        local = ("sgd", "adamw", "fused adamw")[(number + seed + turn) % 3]
+        if local == "fused adamw" and "group_size" in options:
+            local = "sgd"  # A group loses its moments when a parameter is frozen.
         if options.get("algorithm") in ("ef-allreduce", "dgc") or "quasi_global" in options:
             local = "sgd"
+        if "extrapolate" in options:
+            local = "fused adamw"
         if "average_gradients" in options:
             local = "adamw"
         draw = random.Random(f"{local} {options} {seed}")

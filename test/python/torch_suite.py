@@ -7,10 +7,19 @@ import unittest
 from pathlib import Path
 
 import torch
-from libgossip.torch import SGD, wrap
+from libgossip.torch import SGD, AdamW, wrap
 from torch import nn
 from torch.testing import assert_close
-from torch_support import KINDS, groups_of, is_alike_on_all, loss_of, make_model, train, world
+from torch_support import (
+    KINDS,
+    groups_of,
+    is_alike,
+    is_alike_on_all,
+    loss_of,
+    make_model,
+    train,
+    world,
+)
 
 from libgossip import InputError
 
@@ -34,6 +43,29 @@ class TorchTest(unittest.TestCase):
             train(theirs, optimizer, range(10), schedule=schedule_of(optimizer))
             assert_close(ours.state_dict(), theirs.state_dict())
 
+    def test_on_the_same_data_it_is_torchs_adamw_with_groups_and_schedulers(self):
+        def trained(kind, **options):
+            model = make_model()
+            groups = groups_of(model)
+            del groups[0]["momentum"]
+            groups[0].update(betas=(0.8, 0.9), eps=1e-3)
+            optimizer = kind(groups, 0.02, eps=1e-4, fused=True, **options)
+            schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, [0.1, 0.03], 12)
+            train(model, optimizer, range(10), schedule=schedule)
+            return model.state_dict()
+
+        expected = trained(torch.optim.AdamW)
+        for options in ({}, {"algorithm": "allreduce"}, {"group_size": 2}):
+            assert_close(trained(AdamW, **options), expected, rtol=1e-4, atol=1e-4)
+
+    def test_under_allreduce_the_ranks_share_one_ranks_betas(self):
+        model = make_model()
+        betas = (0.5 + 0.4 * world.rank, 0.99)
+        optimizer = AdamW(model.parameters(), 0.01, betas, algorithm="allreduce")
+        with self.assertWarnsRegex(Warning, "differ"):
+            train(model, optimizer, range(3), world.rank)
+        self.assertTrue(all([is_alike(parameter) for parameter in model.parameters()]))
+
     def test_a_wrapped_optimizer_takes_its_own_steps_and_averages(self):
         ours, theirs = make_model(), make_model()
         optimizer = wrap(torch.optim.SGD(ours.parameters(), 0.1), overlap=False)
@@ -45,11 +77,12 @@ class TorchTest(unittest.TestCase):
         assert_close(list(ours.parameters()), list(theirs.parameters()))
 
     def test_state_dicts_pass_to_and_from_torch(self):
+        self.pass_state(lambda p: SGD(p, 0.05, 0.9, overlap=False), torch.optim.SGD)
+        self.pass_state(lambda p: AdamW(p, 0.01, (0.8, 0.9), eps=1e-2), torch.optim.AdamW)
+
+    def pass_state(self, make_ours, make_theirs):
         ours, theirs = make_model(), make_model(1)
-        optimizer, other = (
-            SGD(ours.parameters(), 0.05, 0.9, overlap=False),
-            torch.optim.SGD(theirs.parameters()),
-        )
+        optimizer, other = make_ours(ours.parameters()), make_theirs(theirs.parameters())
         train(ours, optimizer, range(3))
         file = io.BytesIO()
         torch.save((ours.state_dict(), optimizer.state_dict()), file)
@@ -142,6 +175,16 @@ class TorchTest(unittest.TestCase):
             self.assertRaisesRegex(InputError, words, SGD, [nn.Parameter(tensor)])
         weights = [nn.Parameter(torch.zeros(1))]
         self.assertRaisesRegex(InputError, "dampening", SGD, weights, dampening=0.1)
+        self.assertRaisesRegex(InputError, "amsgrad", AdamW, weights, amsgrad=True)
+        self.assertRaisesRegex(InputError, "below 1", AdamW, weights, betas=(0.9, 1))
+        for words, other in (
+            ("another optimizer's", torch.optim.SGD(weights)),
+            ("not decoupled", torch.optim.Adam(weights, weight_decay=0.1)),
+        ):
+            optimizer = AdamW(weights)
+            with self.assertRaisesRegex(InputError, words):
+                optimizer.load_state_dict(other.state_dict())
+                optimizer.step()
         self.assertRaisesRegex(InputError, "unknown topology", SGD, weights, topology="mesh")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import libgossip.torch
 import torch
-from libgossip.torch import SGD, wrap
+from libgossip.torch import SGD, AdamW, wrap
 from torch import nn
 
 world = libgossip.init()
@@ -80,4 +80,5 @@ KINDS = (
     lambda model, **options: wrap(
         torch.optim.AdamW(model.parameters()), buffers=model.buffers(), **options
     ),
+    lambda model, **options: AdamW(model.parameters(), 0.01, buffers=model.buffers(), **options),
 )

@@ -8,6 +8,21 @@
 
 namespace gossip {
 
+/// Adam's hyperparameters for one tensor, as in `torch.optim.Adam`.
+struct AdamParameters {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+};
+
+struct AdamState {
+  /// The first and second moments, one tensor after the other, on the tensors' device.
+  Buffer first;
+  Buffer second;
+  /// A double for each tensor, on the host: the number of steps in which it had a gradient.
+  Buffer steps;
+};
+
 /// SGD or Adam on one worker's tensors, fused with gossip between the workers.
 class Optimizer : public Gossiper {
  public:
@@ -47,10 +62,15 @@ class Optimizer : public Gossiper {
   void set_momentum(std::size_t index, double momentum);
   /// Replaces all three, so a field that is left out becomes the default of `Rates`.
   void set_rates(std::size_t index, const Rates& rates);
+  /// Changes one tensor's hyperparameters in the same way. Throws an InputError unless the local
+  /// optimizer is `adam` or `adamw`.
+  void set_adam(std::size_t index, const AdamParameters& parameters);
 
   /// The momentum of `sgd`, one tensor after the other, to read or edit between steps. It is empty
   /// if there is none, or a group shares it. `load` replaces it.
   [[nodiscard]] Buffer momentum() const;
+  /// The same for `adam` and `adamw`.
+  [[nodiscard]] AdamState adam_state() const;
 };
 
 }  // namespace gossip

@@ -62,7 +62,7 @@ __device__ void run(const stages::Adam& stage, const Tile& tile) {
   if (g == nullptr) return;
   const TensorRates rates = stage.tensor_rates[tile.tensor];
   const AdamCorrection correction = stage.corrections[tile.tensor];
-  const AdamDecays decays = stage.decays;
+  const AdamDecays decays = rates.adam_decays(stage.decoupled);
   const float rate = stage.rate * rates.lr_factor;
   for_each_quad(tile, [&](const QuadPlace& place) {
     const Quad value = place.load(z);

@@ -1,4 +1,4 @@
-"""Keeping an engine in step with a PyTorch model, for the fused optimizer and the wrapper."""
+"""Keeping an engine in step with a PyTorch model, for the fused optimizers and the wrapper."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .._gossiper import Gossiper, warn
 from .._world import or_default
 from . import _collectives, _pickles
 from ._checkpoints import CONTENTS, EXTRAS, LOCAL_STATE, Contents, Targets, contents_in
-from ._engine import Engine
+from ._engine import Engine, divides_state
 from ._model import Buffers, Model
 from ._tensors import is_plain, overwrite, view_of
 
@@ -173,7 +173,7 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
         new = self._build(tensors, steps)
         new.take_over(old)
         self._adopt(new)
-        if steps > 0 and new.divides_momentum:
+        if steps > 0 and divides_state(self._options):
             warn([f"the momentum restarts from 0 after step {steps}, since a group divides it"])
 
     def _broadcast_gradients(self, root: int, has_gradients: bool) -> None:

@@ -21,6 +21,11 @@ def _kind_of_momentum(options: _core.Options) -> object:
     return options.momentum > 0, options.nesterov
 
 
+def divides_state(options: _core.Options) -> bool:
+    """Returns whether each rank of a group holds only a slice of the momentum."""
+    return options.group_size != 1 and (options.momentum > 0 or options.local_optimizer != "sgd")
+
+
 class Engine:
     def __init__(
         self,
@@ -33,7 +38,6 @@ class Engine:
     ) -> None:
         """Collective. Each rank keeps its own values, unless the algorithm needs them equal."""
         self.tensors = tensors
-        self.divides_momentum = options.group_size != 1 and options.momentum > 0
         self._memory = [tensor.detach() for tensor in tensors.values()]  # it outlives a move
         self._placements = {tensor: _placement(tensor) for tensor in tensors.values()}
         self._versions = [tensor._version for tensor in tensors.values()]
@@ -118,11 +122,8 @@ class Engine:
             with self.on_stream():
                 self.native.broadcast_state(root)
 
-    def momentum(self) -> dict[Tensor, Tensor]:
-        """Returns each parameter's momentum, as a view of the engine's memory."""
-        flat = self.optimizer.torch_momentum()
-        if flat is None:
-            return {}
+    def per_parameter(self, flat: Tensor) -> dict[Tensor, Tensor]:
+        """Cuts a model-sized vector into views, each laid out like its parameter."""
         parts = flat.split([memory.numel() for memory in self._memory])
         return {
             parameter: part.as_strided(memory.shape, memory.stride())

@@ -1,0 +1,143 @@
+"""What the fused optimizers share: groups as per-tensor settings, and state as views."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Callable
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from .._core import InputError
+from ._amp import unscale
+from ._base import TorchGossiper
+from ._engine import Engine, divides_state
+
+State = dict[str, Tensor]
+"""The optimizer's state for one parameter, under PyTorch's keys."""
+
+
+class Fused(TorchGossiper):
+    """The engine takes the local step, in the same pass over memory as compression and mixing."""
+
+    _OWN_KEY: str
+    """A key that the groups of this optimizer have, and those of the other fused ones lack."""
+
+    # What a subclass provides.
+
+    def _views_in(self, engine: Engine) -> dict[Tensor, State]:
+        """Returns each trained parameter's state, as views of the engine's memory."""
+        raise NotImplementedError
+
+    def _settings_of(self, group: dict[str, Any]) -> tuple[float, ...]:
+        """Returns a group's settings, other than its learning rate and weight decay."""
+        raise NotImplementedError
+
+    def _apply_settings(self, optimizer: _core.Optimizer, index: int, *settings: float) -> None:
+        raise NotImplementedError
+
+    # Keeping the engine and PyTorch's dictionaries in step.
+
+    def _adopt(self, engine: Engine, keep_own: bool = True) -> None:
+        self._applied: Sequence[tuple[float, ...]] = []
+        with torch.inference_mode(False):
+            self._views = self._views_in(engine)
+        super()._adopt(engine, keep_own)
+
+    def _bind_state(self, keep_own: bool = True) -> None:
+        """Makes `state` a view of the engine's memory, also after it was loaded or cleared."""
+        for parameter, views in self._views.items():
+            state = self.state[parameter]
+            for key, view in views.items():
+                own = state.get(key)
+                if own is view:
+                    continue
+                if keep_own and own is None:
+                    view.zero_()
+                elif keep_own:
+                    view.copy_(torch.as_tensor(own).detach())
+                state[key] = view
+
+    def _apply_groups(self) -> None:
+        """The engine has one learning rate, of which each group's is a factor."""
+        optimizer, groups = self._active.optimizer, self.param_groups
+        lr = max(float(group["lr"]) for group in groups)
+        optimizer.set_lr(lr)
+        wanted = [
+            (float(g["lr"]) / lr if lr else 1.0, float(g["weight_decay"]), *self._settings_of(g))
+            for g in groups
+        ]
+        if wanted == self._applied:
+            return
+        of_parameter = {p: each for group, each in zip(groups, wanted) for p in group["params"]}
+        for index, parameter in enumerate(self._active.tensors.values()):
+            factor, weight_decay, *settings = of_parameter[parameter]
+            optimizer.set_lr_factor(index, factor)
+            optimizer.set_weight_decay(index, weight_decay)
+            self._apply_settings(optimizer, index, *settings)
+        self._applied = wanted
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Collective, but it waits for this worker's peers only."""
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        with torch.no_grad():
+            is_finite = unscale(self)
+            self._before_step(is_finite)
+            self._apply_groups()
+            self._finish_step(self._active.step(is_finite))
+        return loss
+
+    def _join(self) -> _core.StepResult:
+        self._apply_groups()  # Under allreduce a rank that has joined takes the others' steps.
+        return super()._join()
+
+    def state_dict(self) -> dict[str, Any]:
+        """This worker's, as PyTorch's optimizer has it. Only `save` also keeps the gossip's."""
+        self._refuse_divided_state()
+        return super().state_dict()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """If all workers call it, the gossip is reinitialised at the next step."""
+        self._refuse_divided_state()
+        if not self._are_own_groups(state_dict["param_groups"]):
+            raise InputError(
+                f"this is another optimizer's state, since its groups lack '{self._OWN_KEY}'; "
+                "load only the model's weights"
+            )
+        super().load_state_dict(state_dict)
+        self._state_loaded = True
+
+    def _are_own_groups(self, groups: Any) -> bool:
+        return isinstance(groups, list) and all(self._OWN_KEY in group for group in groups)
+
+    def _refuse_divided_state(self) -> None:
+        if divides_state(self._options):
+            raise InputError("a group divides the momentum among its ranks; use save() and load()")
+
+    def _local_state(self) -> Any:
+        """Returns the groups. In place of a parameter is its state, if the engine lacks that."""
+
+        def state_of(parameter: Tensor) -> State | None:
+            views = self._views.get(parameter, {})
+            state = self.state.get(parameter, {})
+            own = {k: v for k, v in state.items() if v is not None and v is not views.get(k)}
+            return {key: torch.as_tensor(value).clone() for key, value in own.items()} or None
+
+        return [{**g, "params": list(map(state_of, g["params"]))} for g in self.param_groups]
+
+    def _restore_local_state(self, state: Any) -> bool:
+        if not self._are_own_groups(state):
+            return False
+        for group, saved in zip(self.param_groups, state):
+            for parameter, own in zip(group["params"], saved.pop("params", ())):
+                if own is not None:
+                    self.state[parameter].update(
+                        {k: v if k == "step" else v.to(parameter.device) for k, v in own.items()}
+                    )
+                elif parameter not in self._views:
+                    self.state.pop(parameter, None)
+            group.update(saved)
+        return True
