@@ -17,8 +17,10 @@ add_library(gossip_app_host OBJECT
   data/csv_records.cpp data/dataset.cpp data/feeder.cpp
   data/folder.cpp data/idx_file.cpp data/idx_folder.cpp data/image_codecs.cpp data/image_crops.cpp
   data/image_folders.cpp data/known_data.cpp data/label_book.cpp data/libsvm.cpp data/lines.cpp
-  data/npy_data.cpp data/npy_file.cpp data/source.cpp data/synthetic.cpp unicode.cpp
-  models/catalogue.cpp models/cpu_mlp.cpp models/deep_tasks.cpp models/initial_weights.cpp
+  data/npy_data.cpp data/npy_file.cpp data/source.cpp data/synthetic.cpp
+  data/text_bytes.cpp data/token_file.cpp data/tokens.cpp unicode.cpp
+  models/catalogue.cpp models/cpu_mlp.cpp models/deep_tasks.cpp models/gpt_task.cpp
+  models/initial_weights.cpp
   models/mirrored_model.cpp models/mlp.cpp models/model.cpp models/quadratic.cpp
   models/sparse_logistic.cpp
   report/figures.cpp report/latex.cpp report/methods.cpp report/run_results.cpp report/table.cpp
@@ -26,9 +28,9 @@ add_library(gossip_app_host OBJECT
   sweep/identity.cpp sweep/local_runner.cpp sweep/plan.cpp sweep/slurm_runner.cpp sweep/standing.cpp
   sweep/sweep_file.cpp
   system/files.cpp system/folder_lock.cpp system/host_file.cpp system/process.cpp system/slurm.cpp
-  system/starter.cpp system/stop_signals.cpp
+  system/mapped_file.cpp system/starter.cpp system/stop_signals.cpp
   training/checkpoint_schedule.cpp training/cluster_model.cpp training/config_file.cpp
-  training/course.cpp training/divergence.cpp
+  training/course.cpp training/divergence.cpp training/drift.cpp training/interval.cpp
   training/evaluation.cpp training/keeper.cpp training/learner.cpp
   training/lr_schedule.cpp training/material.cpp training/outcome.cpp training/sgp_log.cpp
   training/parameter_trace.cpp training/partition.cpp training/progress.cpp

@@ -91,7 +91,7 @@ void advise_on_links(const Communicator& world, const std::vector<Rank>& ranks,
   if (median < slow) {
     advice.push_back(
         fmt::format("links between hosts carry {}/s; check that MPI uses the fastest network, or "
-                    "compress with --compressor topk:0.01",
+                    "compress with --compressor int2",
                     format_bits(median)));
   }
   if (speeds.front().first < median / 3) {

@@ -22,6 +22,8 @@ struct Known {
   std::string_view sign;
   const char* origin;
   const char* layout;
+  /// Where a system package puts it, if that is not under /usr/share/datasets.
+  const char* installed = nullptr;
 };
 
 constexpr const char* idx_layout = "its four IDX files";
@@ -54,6 +56,12 @@ constexpr std::array known{
           "train",
           "Mikolov's simple-examples.tgz",
           "ptb.train.txt, ptb.valid.txt and ptb.test.txt"},
+    Known{"python-docs",
+          {},
+          ".rst.txt",
+          "the package python3.11-doc",
+          "its *.rst.txt files",
+          "/usr/share/doc/python3.11/html/_sources"},
 };
 
 bool is_folder(const fs::path& path) {
@@ -87,6 +95,7 @@ fs::path locate(const Known& set, const fs::path& data_dir) {
       if (entry.name.find(set.sign) != std::string::npos) return parent;
     }
   }
+  if (set.installed != nullptr && is_folder(set.installed)) return set.installed;
   throw InputError(fmt::format(
       "data set '{}' is not in '{}'; get it from {}, and put {} in '{}', or give another "
       "--data-dir",
@@ -111,7 +120,8 @@ std::vector<Listing> known_datasets() {
   }
   all.push_back({"synthetic", "synthetic[:CxHxW][:classes=N][:samples=N]", "synthetic",
                  "noise, to measure throughput"});
-  all.push_back({"", "FOLDER", "", "IDX, CIFAR or .npy files, image folders, or text"});
+  all.push_back(
+      {"", "FOLDER", "", "IDX, CIFAR or .npy files, image folders, text, or .bin files of tokens"});
   all.push_back(
       {"", "FILE", "", "LIBSVM, CSV, .npy, text, or a JSON problem for --model quadratic"});
   return all;

@@ -43,8 +43,10 @@ void for_each_line(const std::string& path, const std::function<bool(std::string
     return goes_on;
   };
   for (char last = 0; !piece.empty(); piece = is_wide ? "" : read_piece()) {
+    if (piece.find('\0') != std::string::npos) {
+      throw NotText(refusal("it is not text; save it as UTF-8").what());
+    }
     for (const char letter : piece) {
-      if (letter == 0) throw refusal("it is not text; save it as UTF-8");
       if (std::exchange(last, letter) == '\r' && letter == '\n') continue;
       if (letter != '\n' && letter != '\r') {
         line += letter;

@@ -1,9 +1,16 @@
 #pragma once
 
+#include <gossip/error.hpp>
+
 #include <functional>
 #include <string>
 
 namespace gossip::app {
+
+/// A file holds a zero byte.
+struct NotText : InputError {
+  using InputError::InputError;
+};
 
 /// Calls `body` on each line, until it returns false. The file may be gzipped and of any size. An
 /// InputError of `body` gains the file's name and the line's number.

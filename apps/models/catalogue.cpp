@@ -32,6 +32,9 @@ const auto& catalogue() {
           {{"lstm", "lstm[:WIDTH][:layers=2][:bptt=35][:dropout=0][:untied]", "lstm",
             " a language model; 200 wide if not given"},
            lstm},
+          {{"gpt", "gpt[:WIDTH][:layers=4][:heads=4][:context=128][:vocab=N]", "gpt",
+            " a decoder-only transformer; 128 wide if not given"},
+           gpt},
           {{"torchscript", "torchscript:FILE", "", "a classifier that torch.jit has saved"},
            torchscript},
       });

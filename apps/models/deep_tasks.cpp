@@ -16,17 +16,6 @@ std::filesystem::path module_path() {
   return std::filesystem::path(this_program()).replace_filename("gossip-torch.so");
 }
 
-const TorchModels& torch_models() {
-  static const TorchModels* const models = [] {
-    void* const module = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
-    void* const entry = module == nullptr ? nullptr : dlsym(module, "gossip_torch_models");
-    if (entry != nullptr) return reinterpret_cast<decltype(&gossip_torch_models)>(entry)();
-    throw InputError(
-        fmt::format("cannot load LibTorch ({}); run scripts/quickstart --torch again", dlerror()));
-  }();
-  return *models;
-}
-
 class DeepClassifier final : public ClassifierTask {
  public:
   /// Without a ResNet, the model is the script.
@@ -76,6 +65,7 @@ class LanguageTask final : public Task {
     return tokens == 0 ? 0 : (tokens - 2) / shape_.window + 1;
   }
   [[nodiscard]] bool is_text() const override { return true; }
+  [[nodiscard]] bool reads_in_order() const override { return true; }
   [[nodiscard]] bool classifies() const override { return true; }
   [[nodiscard]] std::string fingerprint() const override { return text_.fingerprint(); }
   [[nodiscard]] std::map<std::string, std::string> metadata() const override {
@@ -105,6 +95,17 @@ ResNetShape for_small_images(std::int64_t depth, bool has_bottlenecks) {
 }
 
 }  // namespace
+
+const TorchModels& torch_models() {
+  static const TorchModels* const models = [] {
+    void* const module = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* const entry = module == nullptr ? nullptr : dlsym(module, "gossip_torch_models");
+    if (entry != nullptr) return reinterpret_cast<decltype(&gossip_torch_models)>(entry)();
+    throw InputError(
+        fmt::format("cannot load LibTorch ({}); run scripts/quickstart --torch again", dlerror()));
+  }();
+  return *models;
+}
 
 void require_torch(const std::string& model) {
   if (std::error_code ignored; std::filesystem::exists(module_path(), ignored)) return;

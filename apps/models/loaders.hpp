@@ -20,6 +20,7 @@ TaskLoader resnet(Spec& spec);
 TaskLoader small_resnet(Spec& spec);
 TaskLoader torchscript(Spec& spec);
 TaskLoader lstm(Spec& spec);
+TaskLoader gpt(Spec& spec);
 
 DataRequest data_request(const Settings& settings);
 

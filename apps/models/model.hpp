@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <numbers>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,6 +28,7 @@ struct Score {
   double top5_hits = 0;
 
   [[nodiscard]] double loss() const { return loss_sum / samples; }
+  [[nodiscard]] double loss_in_bits() const { return loss() / std::numbers::ln2; }
   [[nodiscard]] double top1() const { return top1_hits / samples; }
   [[nodiscard]] double top5() const { return top5_hits / samples; }
 
@@ -88,8 +90,12 @@ class Task {
 
   /// Only the training part is never empty.
   [[nodiscard]] virtual std::size_t samples(Part part) const = 0;
-  /// Whether samples are windows on a text, to be taken in order.
+  /// Whether samples are windows on a text.
   [[nodiscard]] virtual bool is_text() const { return false; }
+  /// Whether the text's tokens are bytes, so that the loss converts to bits per byte.
+  [[nodiscard]] virtual bool predicts_bytes() const { return false; }
+  /// Whether each window must follow the one before it, whose state the model carries over.
+  [[nodiscard]] virtual bool reads_in_order() const { return false; }
   /// What was guessed about the data.
   [[nodiscard]] virtual std::vector<std::string> notes() const { return {}; }
   /// Whether top-1 and top-5 mean anything.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "data/corpus.hpp"
+#include "data/tokens.hpp"
 #include "models/model.hpp"
 #include "training/settings.hpp"
 
@@ -30,6 +31,14 @@ struct LstmShape {
   bool tied = true;
 };
 
+struct GptShape {
+  std::int64_t width = 128;
+  std::int64_t layers = 4;
+  std::int64_t heads = 4;
+  std::int64_t context = 128;
+  std::int64_t vocabulary = 0;  // If it is 0, the data decide.
+};
+
 class TorchModels {
  public:
   virtual ~TorchModels() = default;
@@ -40,10 +49,17 @@ class TorchModels {
                                                       const TorchRequest& request) const = 0;
   [[nodiscard]] virtual std::unique_ptr<Model> lstm(const LstmShape& shape, const Corpus& text,
                                                     const TorchRequest& request) const = 0;
+  /// `parts` has the windows of each `Part`.
+  [[nodiscard]] virtual std::unique_ptr<Model> gpt(const GptShape& shape,
+                                                   std::span<const TokenWindows> parts,
+                                                   const TorchRequest& request) const = 0;
 };
 
 /// What the module defines.
 extern "C" const TorchModels* gossip_torch_models();
+
+/// Loads the module, or throws an InputError.
+const TorchModels& torch_models();
 
 /// Throws an InputError that says how to get the module, unless it is there.
 void require_torch(const std::string& model);

@@ -64,6 +64,7 @@ std::string note_on_seconds(const Comparison& comparison) {
 Table tabulate(const Comparison& comparison, std::optional<double> target_accuracy) {
   std::vector<Column> columns{{"accuracy (%)", "test_accuracy", 100, 2},
                               {"validation (%)", "validation_accuracy", 100, 2},
+                              {"bits per byte", "test_bits_per_byte", 1, 3},
                               {"perplexity", "test_perplexity", 1, 1},
                               {"test loss", "test_loss"},
                               {"rounds", "rounds", 1, 0},

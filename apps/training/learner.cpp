@@ -35,7 +35,7 @@ Sampler make_sampler(Communicator& world, const Settings& settings, const Materi
         Sampler::Request{samples, material.labels, settings.partition,
                          std::min<std::size_t>(settings.batch_size * settings.accumulate, samples),
                          static_cast<std::uint64_t>(settings.seed), world.size(), group_size,
-                         material.task().is_text()},
+                         material.task().reads_in_order()},
         world.rank());
   });
   return std::move(*sampler);
@@ -49,8 +49,9 @@ LrSchedule make_rates(const Communicator& world, const Settings& settings, const
                                                static_cast<std::uint64_t>(settings.seed)})
                  ->out_degree(world.rank() / choices.group_size, 0);
   }
-  return {settings.lr_schedule, settings.lr * rate_factor(settings.lr_scale, world.size(), degree),
-          settings.warmup_epochs,
+  return {settings.lr_schedule,
+          settings.lr * rate_factor(settings.lr_scale, world.size(), degree),
+          {settings.warmup_epochs, settings.warmup_steps},
           settings.warmup_from.value_or(settings.lr_scale == "none" ? 0 : settings.lr)};
 }
 

@@ -1,5 +1,6 @@
 #include "training/lr_schedule.hpp"
 
+#include <gossip/error.hpp>
 #include <gossip/text.hpp>
 
 #include <algorithm>
@@ -53,15 +54,19 @@ const auto& catalogue() {
 
 }  // namespace
 
-LrSchedule::LrSchedule(std::string_view spec, double lr, double warmup_epochs, double first_lr)
-    : shape_(catalogue().make(spec)),
-      lr_(lr),
-      warmup_epochs_(warmup_epochs),
-      first_lr_(std::min(first_lr, lr)) {}
+LrSchedule::LrSchedule(std::string_view spec, double lr, Interval warmup, double first_lr)
+    : shape_(catalogue().make(spec)), lr_(lr), warmup_(warmup), first_lr_(std::min(first_lr, lr)) {
+  if (warmup.epochs > 0 && warmup.steps > 0) {
+    throw InputError("--warmup-epochs and --warmup-steps both set the warm-up; drop one");
+  }
+}
 
 double LrSchedule::at(const Position& position) const {
-  const double warmup_steps = warmup_epochs_ * static_cast<double>(position.steps_per_epoch);
-  const auto taken = static_cast<double>(position.step + position.shift + 1);
+  const bool counts_steps = warmup_.steps > 0;
+  const double warmup_steps = counts_steps
+                                  ? static_cast<double>(warmup_.steps)
+                                  : warmup_.epochs * static_cast<double>(position.steps_per_epoch);
+  const auto taken = static_cast<double>(position.step + (counts_steps ? 0 : position.shift) + 1);
   return shape_(position) *
          (taken < warmup_steps ? first_lr_ + (lr_ - first_lr_) * taken / warmup_steps : lr_);
 }

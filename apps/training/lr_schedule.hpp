@@ -1,6 +1,6 @@
 #pragma once
 
-#include "training/position.hpp"
+#include "training/interval.hpp"
 
 #include <gossip/catalogue.hpp>
 
@@ -17,14 +17,14 @@ class LrSchedule {
   using Shape = std::function<double(const Position&)>;
 
   /// The warm-up rises from `first_lr`, unless that is above `lr`.
-  LrSchedule(std::string_view spec, double lr, double warmup_epochs, double first_lr = 0);
+  LrSchedule(std::string_view spec, double lr, Interval warmup, double first_lr = 0);
 
   [[nodiscard]] double at(const Position& position) const;
 
  private:
   Shape shape_;
   double lr_;
-  double warmup_epochs_;
+  Interval warmup_;
   double first_lr_;
 };
 

@@ -23,6 +23,7 @@ void add_scores(Json& summary, const Task& task, const std::optional<Evaluation>
   summary["test_accuracy"] = if_classes(test.top1());
   summary["test_top5"] = if_classes(test.top5());
   summary["test_perplexity"] = task.is_text() ? Json(std::exp(test.loss())) : Json();
+  summary["test_bits_per_byte"] = task.predicts_bytes() ? Json(test.loss_in_bits()) : Json();
   summary["validation_loss"] = validation.loss();
   summary["validation_accuracy"] = if_classes(validation.top1());
   summary["full_train_loss"] = training.loss();

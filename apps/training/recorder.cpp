@@ -29,6 +29,7 @@ Recorder::Recorder(Communicator world, RunFolder& folder, const Task& task, cons
       folder_(folder),
       classifies_(task.classifies()),
       is_text_(task.is_text()),
+      predicts_bytes_(task.predicts_bytes()),
       asynchronous_(asynchronous) {
   if (world_.rank() == 0) progress_.emplace(start.total_steps);
 }
@@ -84,6 +85,7 @@ Json Recorder::start_record(const char* type, const Position& after, const Score
               {"bits_sent", totals_.bits_sent},
               {"seconds", totals_.seconds}};
   if (is_text_) record["perplexity"] = std::exp(score.loss());
+  if (predicts_bytes_) record["bits_per_byte"] = score.loss_in_bits();
   return record;
 }
 
@@ -127,7 +129,9 @@ void Recorder::record_evaluation(const Position& after, const Evaluation& evalua
     worst = std::min(worst, own.top1());
     best = std::max(best, own.top1());
   }
-  std::string more = is_text_ ? fmt::format("  perplexity {:.1f}", std::exp(average.loss())) : "";
+  std::string more = predicts_bytes_ ? fmt::format("  bits per byte {:.3f}", average.loss_in_bits())
+                     : is_text_      ? fmt::format("  perplexity {:.1f}", std::exp(average.loss()))
+                                     : "";
   if (evaluation.validation) {
     record["validation_loss"] = evaluation.validation->loss();
     record["validation_top1"] = evaluation.validation->top1();

@@ -74,6 +74,7 @@ class Recorder {
   RunFolder& folder_;
   bool classifies_;
   bool is_text_;
+  bool predicts_bytes_;
   bool asynchronous_;
   std::optional<Progress> progress_;  // on rank 0
   Work unrecorded_;

@@ -31,6 +31,12 @@ void parse(const Setting& setting, const std::string& text, bool& value) {
   value = word == "true";
 }
 
+void parse(const Setting& setting, const std::string& text, Interval& value) {
+  const std::optional<Interval> interval = Interval::parse(text);
+  if (!interval) refuse(setting, text, "epochs, as in 2 or 0.25, or whole steps, as in 500steps");
+  value = *interval;
+}
+
 template <class Number>
 void parse(const Setting& setting, const std::string& text, Number& value) {
   const std::optional<double> number = parse_number(text);
@@ -55,6 +61,12 @@ template <class Number>
 void parse(const Setting& setting, const std::string& text, std::optional<Number>& value) {
   value.reset();
   if (trim(text) != "auto") parse(setting, text, value.emplace());
+}
+
+Setting::Value value_of(const Interval& interval) {
+  if (interval.steps > 0) return fmt::format("{}steps", interval.steps);
+  if (interval.epochs != std::floor(interval.epochs)) return interval.epochs;
+  return static_cast<std::int64_t>(interval.epochs);
 }
 
 template <class T>

@@ -18,9 +18,10 @@ enum class OnResume { fixed, noted, free };
 struct Setting {
   using List = std::vector<std::string>;
   using Value = std::variant<std::string, bool, std::int64_t, double, List>;
-  using Member = std::variant<std::string Settings::*, bool Settings::*, std::int64_t Settings::*,
-                              double Settings::*, std::optional<std::int64_t> Settings::*,
-                              std::optional<double> Settings::*, List Settings::*>;
+  using Member =
+      std::variant<std::string Settings::*, bool Settings::*, std::int64_t Settings::*,
+                   double Settings::*, std::optional<std::int64_t> Settings::*,
+                   std::optional<double> Settings::*, List Settings::*, Interval Settings::*>;
 
   struct Range {
     double least = 0;

@@ -46,6 +46,7 @@ Options options_of(const Settings& settings, Stream stream) {
   options.compressor = settings.compressor;
   options.peers = PeerSchedule(settings.peers).at(0);
   options.overlap = settings.overlap;
+  options.extrapolate = settings.extrapolate;
   options.staleness = static_cast<int>(settings.staleness);
   options.local_steps = static_cast<int>(settings.local_steps);
   options.slowmo = settings.slowmo;
@@ -98,7 +99,8 @@ Choices check_settings(const Settings& settings, Command command) {
   static_cast<void>(ClusterModel(settings));
   check_model(settings);
   static_cast<void>(rate_factor(settings.lr_scale, 1, 0));
-  static_cast<void>(LrSchedule(settings.lr_schedule, settings.lr, settings.warmup_epochs));
+  static_cast<void>(LrSchedule(settings.lr_schedule, settings.lr,
+                               {settings.warmup_epochs, settings.warmup_steps}));
   static_cast<void>(read_partition(settings.partition));
   static_cast<void>(CheckpointSchedule(settings.checkpoint_every));
   if ((settings.resume || settings.requeue) && settings.out == "auto") {

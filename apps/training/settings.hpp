@@ -1,5 +1,7 @@
 #pragma once
 
+#include "training/interval.hpp"
+
 #include <gossip/communicator.hpp>
 #include <gossip/options.hpp>
 
@@ -41,6 +43,7 @@ struct Settings {
   std::string compressor = "none";
   std::string peers = "auto";
   bool overlap = true;
+  bool extrapolate = false;
   std::int64_t staleness = 0;
   std::int64_t local_steps = 1;
   std::string slowmo = "none";
@@ -58,6 +61,7 @@ struct Settings {
   bool skip_non_finite = false;
   std::string lr_schedule = "cosine";
   double warmup_epochs = 0;
+  std::int64_t warmup_steps = 0;
   std::optional<double> warmup_from;
   std::string lr_scale = "none";
   bool decay_norms = true;
@@ -80,7 +84,7 @@ struct Settings {
   std::string out = "auto";
   bool overwrite = false;
   std::int64_t log_every = 50;
-  std::int64_t eval_every = 1;
+  Interval eval_every{.epochs = 1};
   std::string trace_parameters;
   bool evaluate_train = false;
   bool evaluate_only = false;

@@ -4,6 +4,7 @@
 #include "data/known_data.hpp"
 #include "system/stop_signals.hpp"
 #include "training/checkpoint_schedule.hpp"
+#include "training/drift.hpp"
 #include "training/keeper.hpp"
 #include "training/outcome.hpp"
 #include "training/summary.hpp"
@@ -58,14 +59,13 @@ class Trainer {
 
   /// The next step after which all workers must be there to evaluate, or to change their peers.
   [[nodiscard]] std::int64_t next_meeting() const {
-    std::int64_t last = (at_.total_steps + at_.shift) / at_.steps_per_epoch + 1;
-    if (const std::int64_t every = settings_.eval_every; every > 0) {
-      last = std::min(last, (at_.epoch() / every + 1) * every);
-    }
+    const std::int64_t last_epoch = (at_.total_steps + at_.shift) / at_.steps_per_epoch;
+    std::int64_t step = settings_.eval_every.next_step(at_);
     for (const PeerSchedule::Change& change : peers_.changes()) {
-      if (change.epoch > at_.epoch()) last = std::min(last, change.epoch);
+      if (change.epoch > at_.epoch() && change.epoch <= last_epoch)
+        step = std::min(step, at_.start_of_epoch(change.epoch));
     }
-    return std::min(at_.total_steps, at_.start_of_epoch(last));
+    return step;
   }
 
   /// Returns the flags on which the workers met early. All end in the same step.
@@ -171,9 +171,8 @@ class Trainer {
   void record_steps() { recorder_.record_steps(at_, optimizer_.lr(), ledger_.seconds); }
 
   [[nodiscard]] bool evaluation_is_due() const {
-    return course_.is_over() || (at_.step > std::max<std::int64_t>(0, ledger_.evaluated_step) &&
-                                 course_.is_between_epochs() && settings_.eval_every > 0 &&
-                                 at_.epoch() % settings_.eval_every == 0);
+    return course_.is_over() ||
+           (at_.step > ledger_.evaluated_step && settings_.eval_every.is_due(at_));
   }
 
   /// Returns the flag of divergence, or 0.
@@ -198,11 +197,24 @@ class Trainer {
       recorder_.record_evaluation(at_, evaluation_);
       if (keeper_.sgp_log()) keeper_.sgp_log()->add_validation(evaluation_.test.own_model, at_);
     }
+    warn_of_drift();
     world_.barrier();  // or the wait for rank 0's writing would count as training
     // Batch-norm statistics lag, so early on a sound model's test loss may be huge.
     const Score& score = evaluation_.test.average_model;
     const bool is_excused = !learner_.model().buffers().empty() && std::isfinite(score.loss());
     return !is_excused && divergence_.check(score, at_.step) ? flags::diverged : 0;
+  }
+
+  /// Collective.
+  void warn_of_drift() {
+    const Scores& test = evaluation_.test;
+    const double mean_own_loss = world_.all_reduce(test.own_model.loss()) / world_.size();
+    const auto warning = check_drift(test.average_model.loss(), mean_own_loss, at_.step, settings_,
+                                     optimizer_.choices());
+    const auto is_of_drift = [](const std::string& text) {
+      return text.starts_with(drift_warning_start);
+    };
+    if (warning && std::ranges::none_of(ledger_.warnings, is_of_drift)) keeper_.warn(*warning);
   }
 
   void finish(std::string_view status) {

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import gzip
-import json
 import math
 import time
 from pathlib import Path
 
 import group
+import run_folder
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
@@ -88,32 +88,13 @@ def train(flags: argparse.Namespace, device: torch.device) -> list[dict[str, flo
 
 
 def write_run(flags: argparse.Namespace, records: list[dict[str, float]]) -> None:
-    last, workers = records[-1], dist.get_world_size()
-    method = {"algorithm": "pytorch-ddp", "compressor": flags.hook, "workers": workers}
-    config = {**method, "epochs": flags.epochs, "lr": flags.lr, "seed": flags.seed}
+    last = records[-1]
+    settings = {"epochs": flags.epochs, "lr": flags.lr, "seed": flags.seed}
     if flags.steps:
-        config["steps"] = flags.steps
-    summary = {
-        **method,
-        "status": "done",
-        "steps": last["step"],
-        "epochs": last["epoch"],
-        "bits_sent": last["bits_sent"],
-        "test_loss": last["loss"],
-        "test_accuracy": last["top1"],
-        "seconds": last["seconds"],
-        "samples_per_second": last["step"] * workers * BATCH_SIZE / last["seconds"],
-        "transport": dist.get_backend(),
-        "version": torch.__version__,
-    }
-    files = {
-        "config.toml": [f"{key} = {json.dumps(value)}" for key, value in config.items()],
-        "metrics.jsonl": [json.dumps({"type": "evaluation", **record}) for record in records],
-        "summary.json": [json.dumps(summary, indent=2)],
-    }
-    flags.out.mkdir(parents=True, exist_ok=True)
-    for name, lines in files.items():
-        (flags.out / name).write_text("\n".join(lines) + "\n")
+        settings["steps"] = flags.steps
+    samples = last["step"] * dist.get_world_size() * BATCH_SIZE
+    scores = {"test_accuracy": last["top1"], "samples_per_second": samples / last["seconds"]}
+    run_folder.write(flags.out, flags.hook, settings, records, scores)
 
 
 def main() -> None:
@@ -127,8 +108,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     group.add_flags(parser)
     flags = parser.parse_args()
-    if (flags.out / "config.toml").exists():
-        parser.error(f"{flags.out} already holds a run; give another folder")
+    run_folder.refuse_existing(parser, flags.out)
     if flags.epochs < 1 or flags.steps < 0:
         parser.error("there must be at least one epoch or step")
 

@@ -161,7 +161,7 @@ TEST_CASE("Dirichlet shards are as uneven as the distribution says") {
 
 TEST_CASE("rate schedules have their known values") {
   const auto rate = [](const char* spec, double warmup, std::int64_t step) {
-    return LrSchedule(spec, 2, warmup).at({step, 100, 10});
+    return LrSchedule(spec, 2, {warmup}).at({step, 100, 10});
   };
   CHECK(rate("cosine", 0, 0) == 2);
   CHECK(rate("cosine", 0, 50) == doctest::Approx(1));
@@ -171,9 +171,35 @@ TEST_CASE("rate schedules have their known values") {
   CHECK(rate("step:3:6:factor=0.5", 0, 30) == 1);
   CHECK(rate("step:3:6", 0, 60) == doctest::Approx(0.02));
   CHECK(rate("step:3x0.5:6", 0, 60) == doctest::Approx(0.1));
-  CHECK(LrSchedule("constant", 2, 2, 1).at({4, 100, 10}) == 1.25);
-  CHECK(LrSchedule("constant", 2, 2, 3).at({4, 100, 10}) == 2);
+  CHECK(LrSchedule("constant", 2, {2}, 1).at({4, 100, 10}) == 1.25);
+  CHECK(LrSchedule("constant", 2, {2}, 3).at({4, 100, 10}) == 2);
+  CHECK(LrSchedule("constant", 2, {.steps = 20}).at({4, 100, 7}) == 0.5);
   check_refusal("needs the epochs", [&] { rate("step", 0, 0); });
+  check_refusal("drop one", [] { LrSchedule("constant", 2, {1, 20}); });
+}
+
+TEST_CASE("an interval is due after its steps, its epochs or its fractions of an epoch") {
+  using Steps = std::vector<std::int64_t>;
+  const auto due = [](const char* text, Position at) {
+    const Interval interval = Interval::parse(text).value();
+    Steps steps;
+    for (; at.step <= at.total_steps; ++at.step) {
+      if (interval.is_due(at)) steps.push_back(at.step);
+    }
+    return steps;
+  };
+  CHECK(due("2", {0, 45, 10}) == Steps{20, 40, 45});
+  CHECK(due("0.25", {0, 13, 10}) == Steps{3, 5, 8, 10, 13});
+  CHECK(due("0.1epochs", {0, 40, 100}) == Steps{10, 20, 30, 40});
+  CHECK(due("1e-9", {0, 3, 10}) == Steps{1, 2, 3});
+  CHECK(due(" 7 Steps", {0, 20, 10}) == Steps{7, 14, 20});
+  CHECK(due("0", {0, 20, 10}) == Steps{20});
+  // After a change of the batch size, epochs are shifted against steps.
+  CHECK(due("1", {5, 25, 10, 3}) == Steps{7, 17, 25});
+  CHECK(due("10steps", {5, 25, 10, 3}) == Steps{10, 20, 25});
+  for (const char* text : {"", "-1", "2.5steps", "steps", "10s", "nan", "1e30"}) {
+    CHECK_MESSAGE(!Interval::parse(text), text);
+  }
 }
 
 TEST_CASE("a configuration reads back exactly, whatever its text") {

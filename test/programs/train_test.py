@@ -147,6 +147,26 @@ class TrainTest(ProgramTest):
         self.assertEqual(again.model, first.model)
         self.assertNotEqual(self.train("--config", config, "--seed", 10).model, first.model)
 
+    def test_evaluations_can_come_within_an_epoch_and_change_nothing(self):
+        flags = ("--data", self.write_data(), "--workers", 3, "--batch-size", 7, "--epochs", 1)
+        flags += ("--compressor", "int2", "--model", "mlp:8")
+        plain = self.train(*flags)
+        for every, steps in (("4steps", [4, 8, 10]), (0.25, [3, 5, 8, 10])):
+            run = self.train(*flags, "--eval-every", every)
+            again = self.train("--config", run.folder / "config.toml")
+            self.assertEqual([record["step"] for record in again.records("evaluation")], steps)
+            self.assertEqual(run.model, plain.model)
+        self.assert_refused("500steps", *flags, "--eval-every", "1.5steps")
+
+    def test_workers_that_drift_apart_are_warned_of_once_and_the_remedy_works(self):
+        flags = ("--model", "mlp:64:64", "--workers", 8, "--steps", 300, "--eval-every", "100steps")
+        flags += ("--local-optimizer", "adamw", "--lr", 0.01, "--lr-schedule", "constant")
+        run = self.train(*flags, "--compressor", "topk:0.001")
+        (warning,) = run.summary["warnings"]
+        self.assertRegex(warning, "drifted apart.*--compressor int4")
+        self.assertEqual(run.output.stderr.count(warning), 1)
+        self.assertEqual(self.train(*flags, "--compressor", "int4").summary["warnings"], [])
+
     def test_idx_files_read_alike_however_they_were_saved(self):
         def model_of(folder):
             return self.train("--data", folder, "--model", "logistic", "--epochs", 1).model

@@ -1,5 +1,6 @@
 // The only source file of the module, since LibTorch's headers take a minute to compile.
 #include "models/torch/classifiers.hpp"
+#include "models/torch/gpt.hpp"
 #include "models/torch/lstm.hpp"
 
 namespace gossip::app {
@@ -24,6 +25,11 @@ class Models final : public TorchModels {
   [[nodiscard]] std::unique_ptr<Model> lstm(const LstmShape& shape, const Corpus& text,
                                             const TorchRequest& request) const override {
     return make<LstmModel>(shape, text, request);
+  }
+  [[nodiscard]] std::unique_ptr<Model> gpt(const GptShape& shape,
+                                           std::span<const TokenWindows> parts,
+                                           const TorchRequest& request) const override {
+    return make<GptModel>(shape, parts, request);
   }
 };
 

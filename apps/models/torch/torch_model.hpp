@@ -52,7 +52,7 @@ class TorchModel : public Model {
   [[nodiscard]] Stream stream() const final {
     return TorchTensors::handle_of(tensors_->current_stream());
   }
-  [[nodiscard]] std::size_t test_batch_size() const final { return settings_.batch_size; }
+  [[nodiscard]] std::size_t test_batch_size() const override { return settings_.batch_size; }
   [[nodiscard]] bool accumulates() const final { return true; }
 
   void weigh(double share, bool is_first) final {

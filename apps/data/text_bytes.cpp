@@ -1,0 +1,80 @@
+#include "data/folder.hpp"
+#include "data/lines.hpp"
+#include "data/tokens.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+namespace gossip::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Every rank holds the whole text in its own memory.
+void require_within_text_limit(std::uintmax_t bytes) {
+  constexpr std::uintmax_t max_bytes = std::uintmax_t{1} << 31;
+  if (bytes <= max_bytes) return;
+  throw InputError("the text is over the limit of 2 GiB; write it as .bin files of uint16 tokens");
+}
+
+/// `visited` keeps a symbolic link from leading to one folder twice.
+void find_files(const fs::path& folder, std::set<fs::path>& visited, std::vector<fs::path>& files) {
+  std::error_code ignored;
+  if (!visited.insert(fs::canonical(folder, ignored)).second) return;
+  for (const FolderEntry& entry : list_folder(folder)) {
+    if (entry.is_folder) {
+      find_files(entry.path, visited, files);
+    } else if (!fs::is_other(entry.path, ignored)) {  // Reading a pipe could wait for ever.
+      files.push_back(entry.path);
+    }
+  }
+}
+
+/// Reads no more than the first line, so that a large binary file costs nothing.
+bool starts_as_text(const fs::path& file) {
+  try {
+    for_each_line(file, [](std::string_view /*line*/) { return false; });
+    return true;
+  } catch (const NotText&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+TokenRun read_text_as_bytes(const std::vector<fs::path>& paths, std::vector<std::string>& notes) {
+  std::vector<fs::path> files;
+  std::vector<fs::path> others;
+  std::set<fs::path> visited;
+  for (const fs::path& path : paths) {
+    std::error_code ignored;
+    std::vector<fs::path> found;
+    if (!fs::is_directory(path, ignored)) files.push_back(path);
+    if (fs::is_directory(path, ignored)) find_files(path, visited, found);
+    for (const fs::path& file : found) (starts_as_text(file) ? files : others).push_back(file);
+  }
+  if (!others.empty()) {
+    notes.push_back(fmt::format("files that are not text are left out: '{}' and {} more",
+                                others.front().string(), others.size() - 1));
+  }
+
+  std::uintmax_t stored_bytes = 0;
+  for (const fs::path& file : files) {
+    std::error_code has_no_size;
+    const std::uintmax_t size = fs::file_size(file, has_no_size);
+    require_within_text_limit(stored_bytes += has_no_size ? 0 : size);
+  }
+  const auto text = std::make_shared<std::string>();
+  text->reserve(stored_bytes + files.size());
+  for (const fs::path& file : files) {
+    for_each_line(file, [&](std::string_view line) {
+      text->append(line).push_back('\n');
+      require_within_text_limit(text->size());  // A gzipped file is larger than it looks.
+      return true;
+    });
+  }
+  return {text, {reinterpret_cast<const std::uint8_t*>(text->data()), text->size()}};
+}
+
+}  // namespace gossip::app

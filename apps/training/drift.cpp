@@ -1,0 +1,52 @@
+#include "training/drift.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+namespace gossip::app {
+namespace {
+
+/// Returns what would keep the workers closer together, the most effective first.
+std::vector<std::string> remedies(const Settings& settings, const Choices& choices) {
+  std::vector<std::string> all;
+  if (const double gamma = choices.consensus_stepsize.value_or(1); gamma < 0.6) {
+    const bool could_be_larger = choices.compressor.starts_with("int") ||
+                                 choices.compressor.starts_with("rotated-sign") ||
+                                 choices.compressor == "none";
+    if (!could_be_larger) {
+      all.push_back(fmt::format(
+          "use --compressor int4, int2 or rotated-sign with choco, since a consensus step size of "
+          "{:.2g} mixes slowly",
+          gamma));
+    } else if (settings.consensus_stepsize) {
+      all.emplace_back("raise --consensus-stepsize, or leave it at auto");
+    }
+  }
+  if (settings.local_steps > 1) all.emplace_back("lower --local-steps");
+  if (!choices.topology.empty()) {
+    all.emplace_back(settings.topology == "exponential" ? "raise --peers"
+                                                        : "use --topology exponential");
+  }
+  all.emplace_back("lower --lr");
+  return all;
+}
+
+}  // namespace
+
+std::optional<std::string> check_drift(double average_loss, double mean_own_loss, std::int64_t step,
+                                       const Settings& settings, const Choices& choices) {
+  // The absolute margin keeps a loss near 0 from raising the warning.
+  constexpr double relative_margin = 0.05;
+  constexpr double absolute_margin = 0.02;
+  const double margin = std::max(absolute_margin, relative_margin * mean_own_loss);
+  if (!std::isfinite(average_loss) || !(average_loss > mean_own_loss + margin)) return std::nullopt;
+  return fmt::format(
+      "{}: after step {} the average model has a test loss of {:.4g}, and their own models have "
+      "{:.4g}; {}",
+      drift_warning_start, step, average_loss, mean_own_loss,
+      fmt::join(remedies(settings, choices), "; or "));
+}
+
+}  // namespace gossip::app
