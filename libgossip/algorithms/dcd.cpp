@@ -1,8 +1,7 @@
 // Difference compression (Tang and others, 2018):  x += C(W x - η d - x).
 //
-// Peers know x exactly, as its public copy h. Whatever has moved z away from h since the last round
-// counts as -η d.
-#include "libgossip/algorithms/public_copies.hpp"
+// Peers know x exactly. It is kept as h, with u, this worker's row of (W - I) h, so that whatever
+// has moved z since the last round counts as -η d.
 #include "libgossip/algorithms/trade.hpp"
 
 namespace gossip {
@@ -15,43 +14,47 @@ class Dcd final : public Algorithm {
   void begin(bool workers_agree) override { workers_agree ? restart() : publish(); }
 
   void restart() override {
-    copies_.assign(z);
+    pass.assign(h_, z);
+    pass.assign(u_, {});
     worker.run();
   }
 
   void step(double lr) override {
-    const std::int64_t round = worker.next_round();
     worker.descend(lr);
-    copies_.mix(round);
-    trade_.run(z - copies_.own(round), round);
-    copies_.add(trade_.sent(), trade_.inbox());
-    pass.assign(z, copies_.own(round));
+    trade_.run(z - h_ + u_, worker.next_round());
+    pass.decode_add(h_, 1, trade_.sent());
+    trade_.add_pull(u_, 1);
+    pass.assign(z, h_);
     worker.run();
   }
 
   void change_plan(std::shared_ptr<const Plan> next) override {
     worker.adopt(std::move(next));
-    copies_.bind();
     publish();
   }
 
  private:
   void publish() {
-    copies_.assign({});
+    restart();
     trade_.run_exact(z, 0);
-    copies_.add(trade_.sent(), trade_.inbox());
+    trade_.add_pull(u_, 1);
     worker.run();
   }
 
-  PublicCopies copies_{worker};
+  Vector h_ = worker.state.vector("copy");
+  Vector u_ = worker.state.vector("pull");
   Trade trade_{worker};
 };
+
+void declare(const Plan& /*plan*/, StateList& list) {
+  list.vectors.insert(list.vectors.end(), {"copy", "pull"});
+}
 
 }  // namespace
 
 const Method methods::dcd{.tolerated_loss = Compressor::Loss::heavy,
                           .check = require_static_doubly_stochastic,
-                          .declare = PublicCopies::declare,
+                          .declare = declare,
                           .make = construct<Dcd>};
 
 }  // namespace gossip

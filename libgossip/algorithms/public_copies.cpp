@@ -80,13 +80,4 @@ double PublicCopies::mix(std::int64_t round, double gamma, double y,
   return mixed_y;
 }
 
-void PublicCopies::mix(std::int64_t round) const {
-  const Phase& phase = phase_of(round);
-  for (std::size_t i = 0; i < phase.peers.size(); ++i) {
-    const FlowRate rate{static_cast<float>(phase.near.in[i].weight)};
-    worker_.pass.add(
-        stages::Flow{worker_.tensors.values(), phase.peers[i], phase.own, {rate, rate}});
-  }
-}
-
 }  // namespace gossip

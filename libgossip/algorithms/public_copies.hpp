@@ -34,8 +34,6 @@ class PublicCopies {
   /// arrival's header holds its y_i. Returns the new y.
   [[nodiscard]] double mix(std::int64_t round, double gamma, double y,
                            std::span<const Arrival> arrivals) const;
-  /// The same for γ = 1 and doubly stochastic weights, under which every y is 1.
-  void mix(std::int64_t round) const;
 
  private:
   struct Phase {

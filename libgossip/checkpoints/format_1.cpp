@@ -40,21 +40,20 @@ Neighbourhood find_earlier_round(const Plan& plan, std::int64_t round, const Pee
       plan.options.topology.text()));
 }
 
-/// Where format 1 has a public copy.
+/// Whose public copy it is. Only that worker's file has it in format 1.
 struct StoredCopy {
-  std::string suffix;  // of "copy" and of "pull"
+  std::int64_t phase = 0;
   int worker = 0;
 };
 
 /// Returns an entry for each public copy that the plan declares, by its present name.
 std::map<std::string, StoredCopy> stored_copies(const Plan& plan) {
   std::map<std::string, StoredCopy> copies;
-  if (plan.method != &methods::choco && plan.method != &methods::dcd) return copies;
+  if (plan.method != &methods::choco) return copies;
   for (std::int64_t phase = 0; phase < plan.schedule->representative_rounds(); ++phase) {
-    const std::string suffix = plan.method == &methods::choco ? fmt::format(".{}", phase) : "";
-    copies[PublicCopies::name_of_own(phase)] = {suffix, plan.worker};
+    copies[PublicCopies::name_of_own(phase)] = {phase, plan.worker};
     for (const Share& share : plan.schedule->neighbourhood(plan.worker, phase).in) {
-      copies[PublicCopies::name_of_peer(phase, share.peer)] = {suffix, share.peer};
+      copies[PublicCopies::name_of_peer(phase, share.peer)] = {phase, share.peer};
     }
   }
   return copies;
@@ -69,7 +68,7 @@ class Format1Reader final : public RankReader {
     for (const auto& [name, copy] : stored_copies(plan)) {
       const int owner = rank + (copy.worker - plan.worker) * plan.options.group_size;
       copies_[State::key(name)] = {checkpoint / Manifest::rank_name(owner),
-                                   State::key("copy" + copy.suffix)};
+                                   State::key(PublicCopies::name_of_own(copy.phase))};
     }
     const StateList list = state_of(plan);
     for (const std::string& name : list.pooled_scalars) {
@@ -158,7 +157,7 @@ std::vector<std::string> vectors_of_format_1(const Plan& plan) {
   std::erase_if(names, [&](const std::string& name) { return copies.contains(name); });
   for (const auto& [name, copy] : copies) {
     if (copy.worker != plan.worker) continue;
-    names.insert(names.end(), {"copy" + copy.suffix, "pull" + copy.suffix});
+    names.insert(names.end(), {name, fmt::format("pull.{}", copy.phase)});
   }
   return names;
 }

@@ -94,11 +94,12 @@ TEST_CASE("options that cannot work are refused without any worker") {
 }
 
 TEST_CASE("a period whose copies cannot fit is refused before anything is allocated") {
-  check_all_refuse(64, "two copies a phase", [](int, Options& options, Parameters& parameters) {
-    options.topology = "directed-linear";
-    options.algorithm = "choco";
-    parameters[1].value.size = 2'000'000'000;  // never read
-  });
+  check_all_refuse(64, "keeps 129 copies of the model",
+                   [](int, Options& options, Parameters& parameters) {
+                     options.topology = "directed-linear";
+                     options.algorithm = "choco";
+                     parameters[1].value.size = 2'000'000'000;  // never read
+                   });
 }
 
 TEST_CASE("misuse of an optimizer is an error, and it works on afterwards") {

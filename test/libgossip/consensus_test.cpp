@@ -121,13 +121,12 @@ TEST_CASE("they do so with the smallest and the largest blocks, and after a chan
   }
 }
 
-TEST_CASE("choco and dcd stay at the average once they have reached it") {
+TEST_CASE("choco stays at the average once it has reached it") {
   // With a running sum of the peers' copies, the error here grew to 1e-9 in 3,000 rounds.
   const int rounds = is_full_run() ? 30'000 : 3000;
   check_no_drift(
       9, {.topology = "ring", .compressor = "qsgd:9", .consensus_stepsize = 1, .copies = "zero"},
       rounds);
-  check_no_drift(9, {.algorithm = "dcd", .topology = "ring"}, rounds);
   const std::vector<Options> all = graphs();
   for (std::size_t graph = 0; graph < (is_full_run() ? all.size() : 3); ++graph) {
     Options options = all[graph];

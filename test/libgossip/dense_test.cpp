@@ -12,7 +12,10 @@ void check_against_dense(const Problem& problem, const Options& options,
   INFO(label(options), ", ", problem.workers(), " workers, copies ", options.copies);
   // A value on a rounding boundary may fall either way, which moves it by one step of the format.
   const std::string compressor = options.compressor.text();
-  const double tolerance = compressor == "bf16" ? 2e-2 : compressor == "fp16" ? 3e-3 : 2e-5;
+  const double tolerance = compressor == "bf16"   ? 2e-2
+                           : compressor == "fp16" ? 3e-3
+                           : compressor == "int8" ? 1e-3
+                                                  : 2e-5;
   CHECK(largest_gap(run_simulated(problem, options, steps, changes),
                     run_dense(problem, options, steps, changes)) < tolerance);
 }

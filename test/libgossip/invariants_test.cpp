@@ -27,7 +27,7 @@ Options without_descent(Options options) {
 }  // namespace
 
 TEST_CASE("the methods that the suites walk cover every algorithm, and none is refused") {
-  CHECK(every_method(4).size() == 85);
+  CHECK(every_method(4).size() == 98);
   for (int workers = 1; workers <= 6; ++workers) {
     std::set<std::string> algorithms;
     for (const Options& options : every_method(workers)) {
@@ -79,6 +79,7 @@ TEST_CASE("without descent every worker tends to the initial average") {
     const bool choco = options.algorithm == "choco";
     const double tolerance = choco                  ? 1e-3
                              : compressor == "bf16" ? 2e-2
+                             : compressor == "int8" ? 1e-2
                              : compressor == "fp16" ? 2e-3
                                                     : 1e-5;
     const Problem problem = Problem::random({30}, 5, true);

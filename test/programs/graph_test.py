@@ -37,7 +37,9 @@ class GraphTest(ProgramTest):
         rounds = facts["period"]
         run = self.train(*flags, "--rounds", rounds, "--copies", "zero", command="consensus")
         self.assertAlmostEqual(facts["bytes_per_step"], run.summary["bits_sent"] / 8 / 7 / rounds)
-        self.assertEqual(facts["choco_memory_bytes"], 2 * rounds * 4000)
+        senders = [self.graph(*flags, "--worker", worker)["rounds"] for worker in range(7)]
+        copies = max(sum(1 + len(each["in"]) for each in phases) for phases in senders)
+        self.assertEqual(facts["choco_memory_bytes"], copies * 4000)
         self.assertAlmostEqual(facts["allreduce_bytes_per_step"], 2 * 6 / 7 * 4000)
 
     def test_text_and_drawing(self):
