@@ -18,13 +18,14 @@ void require_within_text_limit(std::uintmax_t bytes) {
   throw InputError("the text is over the limit of 2 GiB; write it as .bin files of uint16 tokens");
 }
 
-/// `visited` keeps a symbolic link from leading to one folder twice.
-void find_files(const fs::path& folder, std::set<fs::path>& visited, std::vector<fs::path>& files) {
+/// Leaves out what is in `seen`, so that no symbolic link leads to a file or folder twice.
+void find_files(const fs::path& folder, std::set<fs::path>& seen, std::vector<fs::path>& files) {
   std::error_code ignored;
-  if (!visited.insert(fs::canonical(folder, ignored)).second) return;
+  seen.insert(fs::weakly_canonical(folder, ignored));
   for (const FolderEntry& entry : list_folder(folder)) {
+    if (!seen.insert(fs::weakly_canonical(entry.path, ignored)).second) continue;
     if (entry.is_folder) {
-      find_files(entry.path, visited, files);
+      find_files(entry.path, seen, files);
     } else if (!fs::is_other(entry.path, ignored)) {  // Reading a pipe could wait for ever.
       files.push_back(entry.path);
     }
@@ -43,15 +44,19 @@ bool starts_as_text(const fs::path& file) {
 
 }  // namespace
 
-TokenRun read_text_as_bytes(const std::vector<fs::path>& paths, std::vector<std::string>& notes) {
+TokenRun read_text_as_bytes(const std::vector<fs::path>& paths, const fs::path& excluded,
+                            std::vector<std::string>& notes) {
   std::vector<fs::path> files;
   std::vector<fs::path> others;
-  std::set<fs::path> visited;
+  std::error_code ignored;
+  std::set seen{fs::weakly_canonical(excluded, ignored)};
   for (const fs::path& path : paths) {
-    std::error_code ignored;
+    if (!fs::is_directory(path, ignored)) {
+      files.push_back(path);
+      continue;
+    }
     std::vector<fs::path> found;
-    if (!fs::is_directory(path, ignored)) files.push_back(path);
-    if (fs::is_directory(path, ignored)) find_files(path, visited, found);
+    find_files(path, seen, found);
     for (const fs::path& file : found) (starts_as_text(file) ? files : others).push_back(file);
   }
   if (!others.empty()) {

@@ -36,17 +36,35 @@ std::vector<FolderEntry> entries_at(const fs::path& path) {
   return entries.size() == 1 && entries[0].is_folder ? list_folder(entries[0].path) : entries;
 }
 
+Paths token_files_at(const fs::path& path) {
+  Paths files;
+  for (const FolderEntry& entry : entries_at(path)) {
+    if (is_token_file(entry)) files.push_back(entry.path);
+  }
+  return files;
+}
+
+/// Returns the part that the name gives, unless it gives none or several.
+std::optional<Part> part_named_by(const FolderEntry& entry) {
+  const std::array matches{entry.has_word({"train", "training"}),
+                           entry.has_word({"val", "valid", "validation", "dev"}),
+                           entry.has_word({"test"})};
+  if (std::ranges::count(matches, true) != 1) return std::nullopt;
+  return all_parts[std::ranges::find(matches, true) - matches.begin()];
+}
+
+bool holds_tokens(const FolderEntry& entry) {
+  return (!entry.is_folder || part_named_by(entry)) && !token_files_at(entry.path).empty();
+}
+
 /// Names count only if they give both training and held-out data. Otherwise a text that happens to
 /// be called "test" or "the last train" would be treated differently from the others.
 std::optional<PathsByPart> divide_by_name(const std::vector<FolderEntry>& entries) {
   PathsByPart parts;
   Paths unclear;
   for (const FolderEntry& entry : entries) {
-    const std::array matches{entry.has_word({"train", "training"}),
-                             entry.has_word({"val", "valid", "validation"}),
-                             entry.has_word({"test"})};
-    if (std::ranges::count(matches, true) == 1) {
-      parts[all_parts[std::ranges::find(matches, true) - matches.begin()]].push_back(entry.path);
+    if (const std::optional<Part> part = part_named_by(entry)) {
+      parts[*part].push_back(entry.path);
     } else if (!entry.has_word({"readme", "license", "licence"})) {
       unclear.push_back(entry.path);
     }
@@ -59,32 +77,47 @@ std::optional<PathsByPart> divide_by_name(const std::vector<FolderEntry>& entrie
       parts[Part::train].front().string(), unclear.front().string()));
 }
 
-/// Returns what to read for each part, and whether that is text.
-std::pair<PathsByPart, bool> find_data(const fs::path& path) {
+/// Returns what to read for each part, other than `test_data`. It also decides `data.is_bytes`, and
+/// notes what the user may not expect.
+PathsByPart find_data(const fs::path& path, const fs::path& test_data, TokenData& data) {
   std::vector<FolderEntry> entries = entries_at(path);
-  const bool is_text = std::ranges::none_of(entries, is_token_file);
-  if (!is_text) std::erase_if(entries, std::not_fn(is_token_file));
-  if (auto parts = divide_by_name(entries)) return {std::move(*parts), is_text};
-  if (is_text) return {{{Part::train, {path}}}, is_text};
-  PathsByPart parts;
-  for (const FolderEntry& entry : entries) {
-    if (entries.size() > 1 && entry.has_word({"val", "valid", "validation", "test"})) {
-      throw InputError(fmt::format(
-          "'{}' is named as held-out data, but no file beside it as training data; put train in "
-          "the names of the others",
-          entry.path.string()));
-    }
-    parts[Part::train].push_back(entry.path);
+  if (std::error_code ignored; entries.size() > 1) {
+    std::erase_if(entries, [&](const FolderEntry& entry) {
+      return fs::equivalent(entry.path, test_data, ignored);
+    });
   }
-  return {parts, is_text};
+  data.is_bytes = std::ranges::none_of(entries, holds_tokens);
+  if (!data.is_bytes && std::erase_if(entries, std::not_fn(holds_tokens)) > 0) {
+    data.notes.push_back(
+        fmt::format("only the .bin files in '{}' are read, as tokens", path.string()));
+  }
+  if (auto parts = divide_by_name(entries)) return std::move(*parts);
+
+  Paths all;
+  for (const FolderEntry& entry : entries) {
+    all.push_back(entry.path);
+    if (entries.size() == 1 || part_named_by(entry).value_or(Part::train) == Part::train) continue;
+    data.notes.push_back(
+        fmt::format("'{}' is trained on too, since nothing beside it is named train; to hold it "
+                    "out, give it as --test-data",
+                    entry.path.string()));
+  }
+  return {{Part::train, data.is_bytes ? Paths{path} : all}};
 }
 
-void read_part(TokenData& data, Part part, const Paths& paths) {
+void read_part(TokenData& data, Part part, const Paths& paths, const fs::path& test_data) {
   std::vector<TokenRun>& runs = data.of(part);
   if (data.is_bytes) {
-    runs = {read_text_as_bytes(paths, data.notes)};
+    runs = {read_text_as_bytes(paths, test_data, data.notes)};
   } else {
-    std::ranges::transform(paths, std::back_inserter(runs), map_token_file);
+    for (const fs::path& path : paths) {
+      for (const fs::path& file : token_files_at(path)) {
+        std::error_code ignored;
+        const bool is_held_out =
+            part != Part::test && file != path && fs::equivalent(file, test_data, ignored);
+        if (!is_held_out) runs.push_back(map_token_file(file));
+      }
+    }
   }
   if (std::ranges::any_of(runs, [](const TokenRun& run) { return run.size() >= 2; })) return;
   throw InputError(
@@ -115,27 +148,23 @@ void hold_out_test_data(TokenData& data) {
 TokenData read_files(const DataRequest& request) {
   std::error_code ignored;
   const bool is_path = !is_known_dataset(request.data) && fs::exists(request.data, ignored);
-  auto [parts, is_text] =
-      find_data(is_path ? fs::path(request.data) : locate_data(request.data, request.data_dir));
+  TokenData data;
+  PathsByPart parts =
+      find_data(is_path ? fs::path(request.data) : locate_data(request.data, request.data_dir),
+                request.test_data, data);
   if (!request.test_data.empty()) {
-    Paths& test = parts[Part::test] = {};
-    for (const FolderEntry& entry : entries_at(request.test_data)) {
-      if (is_token_file(entry)) test.push_back(entry.path);
-    }
-    if (test.empty() != is_text) {
+    if (token_files_at(request.test_data).empty() != data.is_bytes) {
       throw InputError(fmt::format("the training data are {}, so '{}' must be too",
-                                   is_text ? "text" : ".bin files of tokens", request.test_data));
+                                   data.is_bytes ? "text" : ".bin files of tokens",
+                                   request.test_data));
     }
-    if (is_text) test = {request.test_data};
+    parts[Part::test] = {request.test_data};
   }
   // nanoGPT and llm.c have only validation files, and report their loss on those.
   if (!parts.contains(Part::test) && parts.contains(Part::validation)) {
     parts[Part::test] = std::move(parts.extract(Part::validation).mapped());
   }
-
-  TokenData data;
-  data.is_bytes = is_text;
-  for (const auto& [part, paths] : parts) read_part(data, part, paths);
+  for (const auto& [part, paths] : parts) read_part(data, part, paths, request.test_data);
   if (!parts.contains(Part::test)) hold_out_test_data(data);
   return data;
 }

@@ -47,9 +47,9 @@ TokenData load_tokens(const DataRequest& request);
 TokenRun map_token_file(const std::filesystem::path& path);
 
 /// Joins text files, and all text files under folders, in order of name. It adds a note about the
-/// files in those folders that are not text.
+/// files in those folders that are not text, and leaves out `excluded` if it is under one of them.
 TokenRun read_text_as_bytes(const std::vector<std::filesystem::path>& paths,
-                            std::vector<std::string>& notes);
+                            const std::filesystem::path& excluded, std::vector<std::string>& notes);
 
 /// Cuts runs into windows of `context` predictions. No window spans two runs, and each token but a
 /// run's first is predicted in exactly one window.

@@ -25,9 +25,9 @@ std::vector<std::string> remedies(const Settings& settings, const Choices& choic
     }
   }
   if (settings.local_steps > 1) all.emplace_back("lower --local-steps");
-  if (!choices.topology.empty()) {
-    all.emplace_back(settings.topology == "exponential" ? "raise --peers"
-                                                        : "use --topology exponential");
+  const std::int64_t others = settings.workers.value_or(1) / choices.group_size - 1;
+  if (!choices.topology.empty() && choices.peers < others) {
+    all.emplace_back("use more --peers or a better connected --topology");
   }
   all.emplace_back("lower --lr");
   return all;

@@ -12,7 +12,7 @@ from torch.nn import functional
 NO_TARGET = -100
 
 
-class Block(nn.Module):  # type: ignore[misc]
+class Block(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
@@ -25,14 +25,15 @@ class Block(nn.Module):  # type: ignore[misc]
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        parts = self.attn.c_attn(self.ln_1(x)).chunk(3, dim=2)
+        parts = self.attn["c_attn"](self.ln_1(x)).chunk(3, dim=2)
         q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
         attended = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-        x = x + self.attn.c_proj(attended.transpose(1, 2).flatten(2))
-        return x + self.mlp.c_proj(functional.gelu(self.mlp.c_fc(self.ln_2(x))))
+        x = x + self.attn["c_proj"](attended.transpose(1, 2).flatten(2))
+        x = x + self.mlp["c_proj"](functional.gelu(self.mlp["c_fc"](self.ln_2(x))))
+        return x
 
 
-class GPT(nn.Module):  # type: ignore[misc]
+class GPT(nn.Module):
     def __init__(self, width: int, layers: int, heads: int, context: int, vocabulary: int = 256):
         super().__init__()
         self.transformer = nn.ModuleDict(
@@ -54,8 +55,8 @@ class GPT(nn.Module):  # type: ignore[misc]
     def forward(self, windows: Tensor) -> Tensor:
         """Returns the mean loss of predicting each token from those before it."""
         parts, windows = self.transformer, windows.long()
-        x = parts.wte(windows[:, :-1].clamp_min(0)) + parts.wpe.weight
-        logits = parts.ln_f(parts.h(x)) @ parts.wte.weight.T
+        x = parts["wte"](windows[:, :-1].clamp_min(0)) + parts["wpe"].weight
+        logits = parts["ln_f"](parts["h"](x)) @ parts["wte"].get_parameter("weight").T
         return functional.cross_entropy(logits.flatten(0, 1), windows[:, 1:].flatten())
 
 
@@ -81,7 +82,7 @@ def load_text(folder: Path, context: int) -> tuple[Tensor, Tensor]:
     )
 
 
-@torch.no_grad()  # type: ignore[untyped-decorator]
+@torch.no_grad()
 def mean_loss(model: GPT, windows: Tensor) -> float:
     total = sum(model(batch) * (batch[:, 1:] != NO_TARGET).sum() for batch in windows.split(64))
     return float(total / (windows[:, 1:] != NO_TARGET).sum())

@@ -144,6 +144,7 @@ class Options:
     slowmo: str
     skip_non_finite: bool
     extrapolate: bool
+    local_optimizer: str
     lr: float
     momentum: float
     nesterov: bool

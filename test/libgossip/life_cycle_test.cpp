@@ -203,7 +203,8 @@ bool follows_plain_training(const Options& options) {
   const bool messages_cancel = name == "sgp" || name == "dpsgd" || name == "choco" ||
                                name == "deep-squeeze" || name == "d2" ||
                                name == "gradient-tracking";
-  const bool is_random = compressor.starts_with("randk") || compressor.starts_with("qsgd");
+  const bool is_random = compressor.starts_with("randk") || compressor.starts_with("qsgd") ||
+                         compressor == "rotated-sign";
   return compressor == "none" || (messages_cancel && !is_random);
 }
 
@@ -240,7 +241,7 @@ TEST_CASE("whatever a trainer does, workers with identical data follow plain tra
       CHECK_MESSAGE(largest < 5e-5, label(options), ", seed ", seed);
     });
   };
-  CHECK(for_each_sequence(follows_plain_training, check) == 55);
+  CHECK(for_each_sequence(follows_plain_training, check) == 65);
 }
 
 TEST_CASE("whatever a trainer does, evaluating, saving and loading change no bit") {
@@ -259,7 +260,7 @@ TEST_CASE("whatever a trainer does, evaluating, saving and loading change no bit
       CHECK_MESSAGE(agree, label(options), ", seed ", seed);
     });
   };
-  CHECK(for_each_sequence(repeats, check) == 81);
+  CHECK(for_each_sequence(repeats, check) == 93);
 }
 
 }  // namespace gossip::test

@@ -1,7 +1,6 @@
 """The transformer and its data, against plain PyTorch."""
 
 import gzip
-import json
 import math
 import os
 import struct
@@ -40,7 +39,9 @@ class GptTest(ProgramTest):
     def texts(self):
         folder = self.new_path()
         write_text(folder, "Gen1:1-31", "Gen2:1-3", "Gen2:4-9")
-        return [(folder / f"{name}.txt").read_bytes() for name in ("train", "valid", "test")]
+        return [
+            (folder / f"wiki.{name}.tokens").read_bytes() for name in ("train", "valid", "test")
+        ]
 
     def run_on(self, files, *flags):
         return self.train(*TINY, "--data", self.folder_of(files), "--steps", 3, *flags)
@@ -107,16 +108,32 @@ class GptTest(ProgramTest):
         folder = self.folder_of({"train.txt": train, "test.txt": test, "more.txt": valid})
         self.assert_refused("more.txt", *TINY, "--data", folder)
 
+    def test_test_data_inside_the_training_folder_are_not_trained_on(self):
+        text, _, held = self.texts()
+        for train, test, contents in (
+            ("corpus.txt", "test.txt", (text, held)),
+            ("corpus.txt", "more/held.txt", (text, held)),
+            ("1.bin", "2.bin", (TOKENS[:1500].tobytes(), TOKENS[1500:].tobytes())),
+        ):
+            folder = self.folder_of(dict(zip((train, test), contents)))
+            flags = (*TINY, "--steps", 3, "--test-data", folder / test, "--data")
+            self.assertEqual(
+                self.train(*flags, folder).model, self.train(*flags, folder / train).model
+            )
+        run = self.run_on({"corpus.txt": text, "test.txt": held})
+        self.assertIn("test.txt' is trained on too", run.output.stdout)
+
     def test_the_token_files_of_nanogpt_and_llm_c_give_the_same_run(self):
         train, held = TOKENS[:1601], TOKENS[1601:]
         plain = self.run_on(
             {"train.bin": train.tobytes(), "val.bin": held.tobytes(), "input.txt": b"x"}
         )
         # The shards share a token, so that they have the same windows as the whole file.
-        shards = {"x_train_1.bin": train[:801], "x_train_2.bin": train[800:], "x_val_0.bin": held}
+        shards = {"train/1.bin": train[:801], "train/2.bin": train[800:], "x_val_0.bin": held}
         sharded = self.run_on({name: llm_c_file(part) for name, part in shards.items()})
         self.assertEqual(plain.model, sharded.model)
         self.assertEqual(plain.records("evaluation")[0]["samples"], len(held) - 1)
+        self.assertIn("only the .bin files", plain.output.stdout)
         self.assertIsNone(plain.summary["test_bits_per_byte"])
         self.assertAlmostEqual(
             plain.summary["test_perplexity"], math.exp(plain.summary["test_loss"])
@@ -172,14 +189,16 @@ class GptTest(ProgramTest):
 
     @full_only
     def test_int2_keeps_most_of_what_all_reduce_gains_over_one_worker(self):
-        def loss(lr, *flags):
+        def loss(lr, decay, *flags):
             config = ROOT / "examples/transformer.toml"
-            return self.train("--config", config, "--lr", lr, *flags).summary["test_bits_per_byte"]
+            return self.train(
+                "--config", config, "--lr", lr, "--weight-decay", decay, *flags
+            ).summary["test_bits_per_byte"]
 
         alone, allreduce = (
-            loss(0.005, "--workers", 1),
-            loss(0.014, "--algorithm", "allreduce", "--compressor", "none"),
+            loss(0.005, 0.1, "--compressor", "none", "--workers", 1),
+            loss(0.014, 0.1, "--algorithm", "allreduce", "--compressor", "none"),
         )
-        gain = (alone - loss(0.02, "--compressor", "int2")) / (alone - allreduce)
-        print(json.dumps({"gain": gain}))
-        self.assertGreater(gain, 0.85)
+        gain = (alone - loss(0.028, 0.05, "--extrapolate")) / (alone - allreduce)
+        print("the share of the gain is", gain)
+        self.assertGreater(gain, 0.9)

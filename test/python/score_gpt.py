@@ -1,6 +1,6 @@
-"""score_gpt.py TEXT WEIGHTS: prints what plain PyTorch makes of a gpt:24:layers=2:heads=3:context=16.
+"""score_gpt.py TEXT WEIGHTS: evaluates a gpt:24:layers=2:heads=3:context=16 in plain PyTorch.
 
-That is the held-out loss, and that loss after one AdamW step on all the training windows.
+It prints the held-out loss, and that loss after one AdamW step on all the training windows.
 """
 
 import sys

@@ -122,6 +122,11 @@ class Engine:
             with self.on_stream():
                 self.native.broadcast_state(root)
 
+    def momentum(self) -> dict[Tensor, Tensor]:
+        """Returns each parameter's momentum, as a view of the engine's memory."""
+        flat = self.optimizer.torch_momentum()
+        return {} if flat is None else self.per_parameter(flat)
+
     def per_parameter(self, flat: Tensor) -> dict[Tensor, Tensor]:
         """Cuts a model-sized vector into views, each laid out like its parameter."""
         parts = flat.split([memory.numel() for memory in self._memory])

@@ -64,10 +64,7 @@ class SGD(Fused):
         self._options.nesterov = any(group["nesterov"] and group["momentum"] for group in groups)
 
     def _views_in(self, engine: Engine) -> dict[Tensor, State]:
-        flat = engine.optimizer.torch_momentum()
-        if flat is None:
-            return {}
-        return {p: {"momentum_buffer": view} for p, view in engine.per_parameter(flat).items()}
+        return {p: {"momentum_buffer": view} for p, view in engine.momentum().items()}
 
     def _settings_of(self, group: dict[str, Any]) -> tuple[float, ...]:
         return (float(group["momentum"]),)
