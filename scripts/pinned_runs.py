@@ -9,12 +9,13 @@ import queue
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-RUN = ["train", "--model", "mlp:64", "--epochs", "3", "--lr", "0.05", "--eval-every", "0"]
+MLP = ("--model", "mlp:64", "--epochs", "3", "--lr", "0.05", "--eval-every", "0")
 SEEDS = (1, 2, 3)
 DIVERGED = 3
 
@@ -25,21 +26,30 @@ class Seeds:
     def __init__(self, runs: list[Future[dict[str, Any]]]) -> None:
         self.runs = runs
 
-    def mean(self, key: str) -> float:
+    def values(self, key: str) -> list[float]:
         """A run that diverged counts as 0."""
-        return statistics.mean(float(run.result()[key] or 0) for run in self.runs)
+        return [float(run.result()[key] or 0) for run in self.runs]
+
+    def mean(self, key: str) -> float:
+        return statistics.mean(self.values(key))
 
     def diverged(self) -> bool:
         return any(run.result()["status"] == "diverged" for run in self.runs)
 
 
 class Runner:
-    def __init__(self, description: str | None) -> None:
+    def __init__(
+        self, description: str | None, flags: Sequence[str] = MLP, data: str = "fashion-mnist"
+    ) -> None:
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument("--gossip", default=str(ROOT / "build/bin/gossip"))
-        parser.add_argument("--data", default="fashion-mnist")
+        parser.add_argument("--data", default=data)
+        parser.add_argument(
+            "--keep", help="a folder for the runs, so that a second call skips the finished ones"
+        )
         arguments = parser.parse_args()
-        self.command = [arguments.gossip, *RUN, "--data", arguments.data]
+        self.command = [arguments.gossip, "train", *flags, "--data", arguments.data]
+        self.keep: str | None = arguments.keep
         self.cores: queue.Queue[int] = queue.Queue()
         for core in os.sched_getaffinity(0):
             self.cores.put(core)
@@ -52,12 +62,20 @@ class Runner:
         """Simulated workers are fastest when they take turns on one core."""
         core = self.cores.get()
         try:
-            with tempfile.TemporaryDirectory() as out:
-                command = ["taskset", "-c", str(core), *self.command, *flags, "--out", out]
-                done = subprocess.run(command, capture_output=True, text=True)
-                if done.returncode not in (0, DIVERGED):
-                    raise SystemExit(done.stderr)
-                return dict(json.loads(Path(out, "summary.json").read_text()))
+            with tempfile.TemporaryDirectory() as scratch:
+                out = Path(
+                    self.keep or scratch,
+                    ",".join(flag.lstrip("-") for flag in flags).replace("/", "_"),
+                )
+                summary = out / "summary.json"
+                if not summary.exists():
+                    command = ["taskset", "-c", str(core), *self.command, *flags]
+                    done = subprocess.run(
+                        [*command, "--out", out, "--overwrite"], capture_output=True, text=True
+                    )
+                    if done.returncode not in (0, DIVERGED):
+                        raise SystemExit(done.stderr)
+                return dict(json.loads(summary.read_text()))
         finally:
             self.cores.put(core)
 

@@ -30,7 +30,7 @@ int main() {
   Eigen::VectorXf weights = Eigen::VectorXf::Zero(features);
   Eigen::VectorXf gradient(features);
   gossip::Optimizer optimizer(world, {{"weights", view_of(weights), view_of(gradient)}},
-                              {.topology = "ring", .compressor = "sign", .lr = 0.01});
+                              {.compressor = "rotated-sign", .lr = 0.01});
 
   for (int step = 0; step < 4000; ++step) {
     gradient.noalias() = inputs.transpose() * (inputs * weights - targets) / samples;

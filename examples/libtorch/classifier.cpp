@@ -25,7 +25,7 @@ int main() try {
   torch::manual_seed(world.rank());
   namespace nn = torch::nn;
   nn::Sequential model(nn::Linear(2, 32), nn::BatchNorm1d(32), nn::ReLU(), nn::Linear(32, 2));
-  gossip::TorchOptimizer optimizer(world, *model, {.compressor = "topk:0.1", .lr = 0.05});
+  gossip::TorchOptimizer optimizer(world, *model, {.compressor = "int4", .lr = 0.05});
 
   for (int step = 0; step < 500; ++step) {
     const torch::Tensor inputs = torch::randn({64, 2});

@@ -13,7 +13,7 @@ int main() {
   gossip::Options options;
   options.algorithm = "choco";
   options.topology = "exponential";
-  options.compressor = "topk:0.01";
+  options.compressor = "int2";
   options.lr = 0.05;
   options.momentum = 0.9;
 

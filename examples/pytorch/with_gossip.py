@@ -11,7 +11,7 @@ torch.manual_seed(dist.get_rank())
 
 model = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1))
 network = model
-optimizer = libgossip.torch.SGD(network.parameters(), lr=0.02, momentum=0.9, compressor="topk:0.1")
+optimizer = libgossip.torch.SGD(network.parameters(), lr=0.02, momentum=0.9, compressor="int4")
 schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 400)
 
 for _ in range(400):
