@@ -12,13 +12,17 @@ REPEATS = 3
 # Reads and writes of the model's size. The local SGD pass has 5.
 PASSES = {
     "allreduce": "10.5",
-    "sgp": "9",
+    "sgp": "10",
     "sgp/fp16": "9.5",
     "choco/none": "14",
     "choco/topk:0.01": "7.4",
     "choco/randk:0.01": "7.4",
     "choco/sign": "9.2",
     "choco/qsgd:4": "11.6",
+    "choco/rotated-sign": "9.2",
+    "choco/int2": "9.4",
+    "choco/int4": "9.7",
+    "choco/int8": "10.3",
 }
 
 
