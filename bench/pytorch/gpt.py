@@ -29,8 +29,7 @@ class Block(nn.Module):
         q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
         attended = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.attn["c_proj"](attended.transpose(1, 2).flatten(2))
-        update: Tensor = self.mlp["c_proj"](functional.gelu(self.mlp["c_fc"](self.ln_2(x))))
-        return x + update
+        return torch.add(x, self.mlp["c_proj"](functional.gelu(self.mlp["c_fc"](self.ln_2(x)))))
 
 
 class GPT(nn.Module):
