@@ -139,18 +139,20 @@ class Run:
         """The complete ones, oldest first."""
         return sorted(path.parent for path in self.folder.glob("checkpoints/*/manifest.json"))
 
+    def timeless_records(self):
+        return [
+            {key: value for key, value in json.loads(line).items() if "seconds" not in key}
+            for line in (self.folder / "metrics.jsonl").read_text().splitlines()
+        ]
+
     def timeless(self):
         """All that a run must repeat."""
         keys = ("steps", "bits_sent", "train_loss", "test_loss", "consensus_distance", "best_step")
-        lines = (self.folder / "metrics.jsonl").read_text().splitlines()
         return {
             "model": self.model,
             "best": (self.folder / "best.safetensors").read_bytes(),
             "summary": {key: self.summary[key] for key in keys},
-            "records": [
-                {key: value for key, value in json.loads(line).items() if "seconds" not in key}
-                for line in lines
-            ],
+            "records": self.timeless_records(),
         }
 
     def files(self):

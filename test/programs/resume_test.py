@@ -4,10 +4,11 @@ import random
 import resource
 import shutil
 import signal
+import zlib
 
 import numpy as np
 from harness import FULL, GOSSIP, QUADRATIC, ROOT, ProgramTest, Run, blobs, ranks_under, wait_for
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 SYNCHRONOUS = [
     "choco --compressor topk:0.2 --peers 0:2,1:1 --partition dirichlet:1",
@@ -23,6 +24,17 @@ SYNCHRONOUS = [
     "gradient-tracking --local-steps 3",
     "relay-sum --topology tree",
 ]
+
+
+def update_checksums(checkpoint):
+    path = checkpoint / "manifest.json"
+    manifest = json.loads(path.read_text())
+    del manifest["crc32"]
+    for name in manifest["files"]:
+        content = (checkpoint / name).read_bytes()
+        manifest["files"][name] = {"bytes": len(content), "crc32": zlib.crc32(content)}
+    body = json.dumps(manifest, indent=2).removesuffix("\n}")
+    path.write_text(f'{body},\n  "crc32": {zlib.crc32(body.encode())}\n}}\n')
 
 
 class ResumeTest(ProgramTest):
@@ -184,7 +196,28 @@ class ResumeTest(ProgramTest):
 
     def test_a_run_of_format_1_goes_on(self):
         run = Run(shutil.copytree(ROOT / "test/data/format-1", self.new_path()))
-        straight = self.train("--config", run.folder / "config.toml", *QUADRATIC, "--steps", 12)
-        self.resume(run, *QUADRATIC, "--steps", 12)
-        self.assertEqual(run.summary["resumes"], [{"step": 5, "workers": 3, "exact": True}])
-        self.assertEqual(run.timeless(), straight.timeless())
+        twin = self.train("--config", run.folder / "config.toml", *QUADRATIC)
+        # Release 0.1 summed choco's update in another order, so its first steps were rounded
+        # differently. The twin takes over those values, and must then agree bitwise.
+        (checkpoint,) = run.checkpoints()
+        tensors = ("value/tensor0", "value/tensor1", "value/tensor2", "state/momentum")
+        for path in twin.checkpoints()[-1].glob("rank-*"):
+            stored, state = load_file(checkpoint / path.name), load_file(path)
+            old_names = {name: name for name in tensors}
+            old_names["in_flight.0/sent/bytes"] = "round.0/sent/bytes"
+            for arrival in ("in_flight.0/from.0", "in_flight.0/from.1"):
+                (peer,) = state[f"{arrival}/peer"]
+                old_names[f"{arrival}/bytes"] = f"round.0/from.{peer:.0f}/bytes"
+            for name, old_name in old_names.items():
+                values, old_values = state[name].view("f4"), stored[old_name].view("f4")
+                np.testing.assert_allclose(values, old_values, rtol=0, atol=2**-23)
+                state[name] = stored[old_name]
+            save_file(state, path)
+        update_checksums(twin.checkpoints()[-1])
+
+        expected_records = run.timeless_records()
+        for each in (run, twin):
+            self.resume(each, *QUADRATIC, "--steps", 12)
+            self.assertEqual(each.summary["resumes"], [{"step": 5, "workers": 3, "exact": True}])
+        expected_records += twin.timeless_records()[len(expected_records) :]
+        self.assertEqual(run.timeless(), twin.timeless() | {"records": expected_records})
