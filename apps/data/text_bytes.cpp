@@ -19,6 +19,7 @@ void require_within_text_limit(std::uintmax_t bytes) {
 }
 
 /// Leaves out what is in `seen`, so that no symbolic link leads to a file or folder twice.
+// NOLINTNEXTLINE(misc-no-recursion): the longest path that the system takes limits the depth
 void find_files(const fs::path& folder, std::set<fs::path>& seen, std::vector<fs::path>& files) {
   std::error_code ignored;
   seen.insert(fs::weakly_canonical(folder, ignored));

@@ -3,11 +3,13 @@
 #include "test/support/reference.hpp"
 #include "test/support/runs.hpp"
 
+#include <numbers>
+
 namespace gossip::test {
 namespace {
 
 constexpr std::size_t dimension = 200;
-const std::array<std::string, 4> blockwise{"rotated-sign", "int2", "int4", "int8"};
+constexpr std::array blockwise{"rotated-sign", "int2", "int4", "int8"};
 
 /// Student's t with 3 degrees of freedom, whose outliers make `sign` stall.
 Floats heavy_tailed(int worker) {
@@ -15,7 +17,7 @@ Floats heavy_tailed(int worker) {
   Floats values(dimension);
   for (std::size_t i = 0; i < dimension; ++i) {
     const float* const draws = &normal[4 * i];
-    values[i] = draws[0] * std::sqrt(3.0F) / std::hypot(draws[1], draws[2], draws[3]);
+    values[i] = draws[0] * std::numbers::sqrt3_v<float> / std::hypot(draws[1], draws[2], draws[3]);
   }
   return values;
 }
@@ -107,7 +109,7 @@ TEST_CASE("the blockwise compressors reach consensus on every graph, at the chos
 }
 
 TEST_CASE("they do so with the smallest and the largest blocks, and after a change of peers") {
-  for (const std::string& name : blockwise) {
+  for (const std::string name : blockwise) {
     for (const char* block : {"", ":block=16", ":block=4096"}) {
       INFO(name, block);
       simulate(8, [&](const Communicator& world) {
