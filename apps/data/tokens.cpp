@@ -121,7 +121,8 @@ void read_part(TokenData& data, Part part, const Paths& paths, const fs::path& t
   }
   if (std::ranges::any_of(runs, [](const TokenRun& run) { return run.size() >= 2; })) return;
   throw InputError(
-      fmt::format("'{}' has no text or tokens; give text files, or .bin files of uint16 tokens",
+      fmt::format("'{}' has no text or tokens; give text files without NUL bytes, or .bin files of "
+                  "uint16 tokens",
                   paths.front().string()));
 }
 
