@@ -175,3 +175,5 @@ gossip_program_suite(quickstart_test measures)
 gossip_program_suite(skips_test measures)
 # Two private Slurm clusters give out the same job numbers, and their MPI jobs then collide.
 set_tests_properties(slurm_test sweep_test release_programs_test PROPERTIES RESOURCE_LOCK slurm)
+# The longest suites start first, so that none of them ends alone on a machine without past timings.
+set_tests_properties(python_test quickstart_test emulated train_test PROPERTIES COST 1000)
