@@ -77,6 +77,8 @@ void adam_step(std::span<float> target, const float* z, const float* g, float* m
 
 void add_flow(std::span<float> z, const float* in, const float* out, FlowRates rates) {
   for_each_vector(z.size(), [=](auto d, std::size_t i) HWY_ATTR {
+    prefetch_ahead(in + i);
+    prefetch_ahead(out + i);
     const auto value = hn::LoadU(d, &z[i]);
     const auto flow = [&](const float* copy, FlowRate rate) HWY_ATTR {
       const auto excess = hn::Sub(hn::LoadU(d, copy + i), hn::Mul(hn::Set(d, rate.y), value));
