@@ -28,7 +28,7 @@ set_source_files_properties(version.cpp PROPERTIES
 gossip_unity_under_sanitizers(gossip_engine EXCLUDE "^algorithms/|descent_kernels|version")
 gossip_device_sources(library
   CUDA kernels/cuda/courier.cpp kernels/cuda/cuda_backend.cpp kernels/cuda/elementwise.cu
-       kernels/cuda/norms.cu kernels/cuda/ranges.cu
+       kernels/cuda/norms.cu kernels/cuda/pass_runner.cpp kernels/cuda/ranges.cu
   ABSENT kernels/cuda/absent.cpp)
 
 gossip_assemble_library(gossip)

@@ -1,8 +1,8 @@
 #include "compressors/cuda/device_codec.hpp"
 #include "libgossip/kernels/backend.hpp"
 #include "libgossip/kernels/cuda/courier.hpp"
-#include "libgossip/kernels/cuda/elementwise.hpp"
 #include "libgossip/kernels/cuda/norms.hpp"
+#include "libgossip/kernels/cuda/pass_runner.hpp"
 #include "libgossip/kernels/cuda/ranges.hpp"
 
 #include <fmt/format.h>
@@ -10,47 +10,6 @@
 namespace gossip {
 namespace cuda {
 namespace {
-
-using Kind = DeviceCodec::Kind;
-
-DeviceCodec& codec_of(const Message& message) { return static_cast<DeviceCodec&>(*message.codec); }
-
-/// Runs a compressor that has only host code, by taking whole models to the host and back.
-class HostDetour {
- public:
-  explicit HostDetour(Backend& device) : device_(device) {}
-
-  [[nodiscard]] Backend& cpu() const { return *cpu_; }
-  /// What `encode` reads and `decode` writes.
-  [[nodiscard]] Vector values() const { return flat(on_device_); }
-
-  void encode(Message& message) {
-    device_.download(on_host_.as(), on_device_);
-    Message staged = for_cpu(message);
-    pass_.encode(staged, flat(on_host_));
-    cpu_->run(pass_);
-    message.size = staged.size;
-  }
-
-  void decode(const Message& message) {
-    const Message staged = for_cpu(message);
-    pass_.assign(flat(on_host_), {});
-    pass_.decode_add(flat(on_host_), 1, staged);
-    cpu_->run(pass_);
-    device_.upload(on_device_, on_host_.as());
-  }
-
- private:
-  static Message for_cpu(const Message& message) {
-    return {codec_of(message).on_host.get(), message.bytes, message.size, message.origin};
-  }
-
-  Backend& device_;
-  std::unique_ptr<Backend> cpu_ = make_cpu_backend(device_.layout());
-  Buffer on_host_ = Buffer::on_host(device_.layout().bytes());
-  Buffer on_device_ = device_.allocate(device_.layout().bytes());
-  Pass pass_;
-};
 
 class CudaBackend final : public Backend {
  public:
@@ -94,21 +53,12 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Codec> make_codec(std::shared_ptr<const Compressor> compressor) override {
-    auto codec = std::make_unique<DeviceCodec>(compressor, tiling_);
-    if (codec->kind() == Kind::host) {
-      if (!detour_) detour_.emplace(*this);
-      codec->on_host = detour_->cpu().make_codec(std::move(compressor));
-    }
-    return codec;
+    return passes_.make_codec(std::move(compressor));
   }
 
   void run(Pass& pass) override {
     select(device_);
-    for (const Stage& stage : pass.stages()) {
-      std::visit([this](const auto& each) { queue(each); }, stage);
-    }
-    fused_.flush();
-    pass.clear();
+    passes_.run(pass);
   }
 
   double squared_norm(const Sum& sum) override {
@@ -143,42 +93,9 @@ class CudaBackend final : public Backend {
 
  private:
   Buffer allocate_message(const Codec& codec) override {
-    const bool stays_on_host = static_cast<const DeviceCodec&>(codec).kind() == Kind::host;
+    const bool stays_on_host =
+        static_cast<const DeviceCodec&>(codec).kind() == DeviceCodec::Kind::host;
     return stays_on_host ? Buffer::on_host(codec.capacity()) : allocate(codec.capacity());
-  }
-
-  void queue(const stages::Assign& stage) { fused_.add(stage); }
-  void queue(const stages::Sgd& stage) { fused_.add(stage); }
-  void queue(const stages::Adam& stage) { fused_.add(stage); }
-  void queue(const stages::Flow& stage) { fused_.add(stage); }
-  void queue(const stages::CheckRange& stage) { fused_.add(stage); }
-
-  void queue(const stages::Encode& stage) {
-    Message& message = *stage.message;
-    const DeviceCodec& codec = codec_of(message);
-    message.size = codec.capacity();
-    if (codec.kind() == Kind::plain)
-      return fused_.add(stages::Assign{flat(message.bytes), stage.sum});
-    if (codec.kind() == Kind::host) fused_.add(stages::Assign{detour_->values(), stage.sum});
-    fused_.flush();
-    if (codec.kind() == Kind::host) return detour_->encode(message);
-    codec.coder().encode(message, stage.sum);
-  }
-
-  void queue(const stages::DecodeAdd& stage) {
-    const auto [target, scale, message] = stage;
-    const DeviceCodec& codec = codec_of(*message);
-    if (codec.kind() == Kind::kernels) {
-      // Where it can, it goes first, so that the stages around it share one trip through memory.
-      if (fused_.touches(target)) fused_.flush();
-      return codec.coder().decode_add(target, scale, *message);
-    }
-    if (codec.kind() == Kind::host) {
-      fused_.flush();
-      detour_->decode(*message);
-    }
-    const Vector decoded = codec.kind() == Kind::host ? detour_->values() : flat(message->bytes);
-    fused_.add(stages::Assign{target, target + scale * decoded});
   }
 
   Device device_;
@@ -186,10 +103,9 @@ class CudaBackend final : public Backend {
   bool direct_;
   cudaDeviceProp properties_{};
   Tiling tiling_{layout(), device_, stream_};
-  FusedStages fused_{tiling_};
+  PassRunner passes_{*this, tiling_};
   Buffer squares_ = cuda::allocate(device_, (1 + tiling_.tiles()) * sizeof(double), stream_);
   Courier courier_{device_, stream_, direct_};
-  std::optional<HostDetour> detour_;
 };
 
 }  // namespace

@@ -1,8 +1,10 @@
-// As much of the CUDA runtime and of device code's built-ins as the project uses, so that its real
-// kernels and stream code compile for the CPU. The names are CUDA's.
+// Launches, and as many of device code's built-ins as the project uses, so that its real kernels
+// compile for the CPU. The names are CUDA's.
 #pragma once
 
 // NOLINTBEGIN(*-identifier-naming, *-reserved-identifier, *-avoid-c-arrays, *-macro-to-enum)
+#include <cuda_runtime_api.h>
+
 #include <bit>
 #include <cmath>
 #include <cstddef>
@@ -16,24 +18,6 @@
 #define __host__
 #define __grid_constant__
 #define __shared__ static  // blocks run one at a time
-#define CUDART_VERSION 12000
-
-enum cudaError_t {
-  cudaSuccess = 0,
-  cudaErrorMemoryAllocation = 2,
-  cudaErrorInsufficientDriver = 35,
-  cudaErrorInvalidDevice = 101,
-  cudaErrorNoKernelImageForDevice = 209,
-  cudaErrorNotReady = 600,
-  cudaErrorLaunchFailure = 719,
-};
-enum cudaMemcpyKind { cudaMemcpyDefault };
-enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeDevice, cudaMemoryTypeManaged };
-constexpr unsigned cudaStreamNonBlocking = 1;
-constexpr unsigned cudaEventDisableTiming = 2;
-
-using cudaStream_t = struct CUstream_st*;
-using cudaEvent_t = struct CUevent_st*;
 
 struct dim3 {
   dim3(unsigned width = 1) noexcept : x(width) {}
@@ -47,45 +31,9 @@ struct cudaLaunchConfig_t {
   dim3 blockDim;
   cudaStream_t stream = nullptr;
 };
-struct cudaDeviceProp {
-  char name[256];
-  std::size_t totalGlobalMem;
-};
-struct cudaPointerAttributes {
-  cudaMemoryType type;
-  int device;
-};
-
-cudaError_t cudaGetDeviceCount(int* count);
-cudaError_t cudaGetDevice(int* device);
-cudaError_t cudaSetDevice(int device);
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
-cudaError_t cudaGetLastError();
-const char* cudaGetErrorString(cudaError_t status);
-
-cudaError_t cudaMalloc(void** memory, std::size_t size);
-cudaError_t cudaFree(void* memory);
-cudaError_t cudaMallocHost(void** memory, std::size_t size);
-cudaError_t cudaFreeHost(void* memory);
-cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* memory);
-cudaError_t cudaMemsetAsync(void* memory, int value, std::size_t size, cudaStream_t stream);
-cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMemcpyKind kind,
-                            cudaStream_t stream);
-
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
-cudaError_t cudaStreamDestroy(cudaStream_t stream);
-cudaError_t cudaStreamSynchronize(cudaStream_t stream);
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags);
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
-cudaError_t cudaEventDestroy(cudaEvent_t event);
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
-cudaError_t cudaEventQuery(cudaEvent_t event);
-cudaError_t cudaEventSynchronize(cudaEvent_t event);
 
 namespace emulator {
 
-/// Queues work that has the device's memory to itself. It counts as a launch.
-cudaError_t queue_kernel(cudaStream_t stream, std::function<void()> work);
 /// Runs `thread` for every thread of a grid.
 void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& thread);
 /// Waits for the warp, and returns what each of its 32 lanes offered.
