@@ -4,5 +4,4 @@ gossip_library(gossip_compressors catalogue.cpp codec.cpp compressor.cpp built_i
                host/rotation_kernels.cpp host/select_kernels.cpp host/top_selection.cpp)
 target_link_libraries(gossip_compressors PUBLIC gossip_core PRIVATE hwy::hwy)
 gossip_device_sources(library
-  CUDA cuda/blockwise.cu cuda/device_codec.cpp cuda/halves.cu cuda/planes.cu cuda/radix_select.cu
-       cuda/randk.cu cuda/topk.cu)
+  CUDA cuda/device_codec.cpp cuda/planes.cu cuda/radix_select.cu cuda/randk.cu cuda/topk.cu)

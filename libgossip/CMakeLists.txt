@@ -27,7 +27,7 @@ set_source_files_properties(version.cpp PROPERTIES
 # The algorithms share the names of their hooks, and Highway includes its kernels several times.
 gossip_unity_under_sanitizers(gossip_engine EXCLUDE "^algorithms/|descent_kernels|version")
 gossip_device_sources(library
-  CUDA kernels/cuda/courier.cpp kernels/cuda/cuda_backend.cpp kernels/cuda/elementwise.cu
+  CUDA kernels/cuda/courier.cpp kernels/cuda/cuda_backend.cpp kernels/cuda/fused_kernel.cu kernels/cuda/fused_pass.cpp
        kernels/cuda/norms.cu kernels/cuda/pass_runner.cpp kernels/cuda/ranges.cu
   ABSENT kernels/cuda/absent.cpp)
 

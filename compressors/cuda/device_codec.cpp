@@ -6,18 +6,38 @@
 namespace gossip::cuda {
 namespace {
 
-std::unique_ptr<DeviceCoder> coder_for(const CoderContext& context, formats::DenseScheme scheme) {
-  return scheme.rounding ? make_coder(context, *scheme.rounding) : nullptr;
-}
+/// A compressor whose blocks fit in a tile does all its work inside the fused pass.
+class OnlyInPass final : public CodecKernels {
+ public:
+  explicit OnlyInPass(const TileCodec& codec) : codec_(codec) {}
 
-std::unique_ptr<DeviceCoder> coder_for(const CoderContext& context, const auto& scheme) {
-  return make_coder(context, scheme);
-}
+  [[nodiscard]] TileCodec in_pass() const override { return codec_; }
+
+ private:
+  TileCodec codec_;
+};
+
+struct KernelFactory {
+  using Kernels = std::unique_ptr<CodecKernels>;
+
+  Kernels operator()(formats::DenseScheme scheme) const {
+    return scheme.rounding ? std::make_unique<OnlyInPass>(HalfCodec{*scheme.rounding}) : nullptr;
+  }
+  Kernels operator()(formats::IntScheme scheme) const {
+    return std::make_unique<OnlyInPass>(IntCodec{scheme});
+  }
+  Kernels operator()(formats::RotatedSignScheme scheme) const {
+    return std::make_unique<OnlyInPass>(RotatedSignCodec{scheme});
+  }
+  Kernels operator()(const auto& scheme) const { return make_kernels(tiling, scheme); }
+
+  const Tiling& tiling;
+};
 
 }  // namespace
 
-std::shared_ptr<const formats::Word> CoderContext::kept_counts(double fraction) const {
-  std::vector<formats::Word> counts;
+std::shared_ptr<const Word> kept_counts(const Tiling& tiling, double fraction) {
+  std::vector<Word> counts;
   for (std::size_t tensor = 0; tensor < tiling.layout().tensors(); ++tensor) {
     counts.push_back(formats::kept_count(fraction, tiling.layout().size(tensor)));
   }
@@ -29,10 +49,9 @@ DeviceCodec::DeviceCodec(std::shared_ptr<const Compressor> compressor, const Til
   const auto* const built_in =
       dynamic_cast<const compressors::TiledCompressor*>(&this->compressor());
   if (built_in == nullptr) return;
-  const CoderContext context{tiling, tiling.table(part_offsets())};
-  coder_ = std::visit([&](const auto& scheme) { return coder_for(context, scheme); },
-                      built_in->scheme());
-  kind_ = coder_ ? Kind::kernels : Kind::plain;
+  kernels_ = std::visit(KernelFactory{tiling}, built_in->scheme());
+  kind_ = kernels_ ? Kind::kernels : Kind::plain;
+  if (kernels_) device_offsets_ = tiling.table(part_offsets());
 }
 
 }  // namespace gossip::cuda

@@ -1,85 +1,95 @@
-// Only integers are added atomically, so the result does not depend on the order.
 #include "compressors/cuda/radix_select.cuh"
 
-#include "core/cuda/collectives.cuh"
-#include "core/cuda/quads.cuh"
+#include "compressors/cuda/key_histogram.cuh"
 
 namespace gossip::cuda {
 namespace {
 
-constexpr Word key_bits = 31;
-constexpr Word digit_bits = 11;
-constexpr Word digit_values = Word{1} << digit_bits;
+/// A count for each row of a tile, so that one scan serves all rows.
+using RowCounts = unsigned long long;
+constexpr Word row_count_bits = 16;
 
-struct Digit {
-  Word shift;
-  Word bits;
+__device__ Word count_in(RowCounts counts, Word row) {
+  return static_cast<std::uint16_t>(counts >> row * row_count_bits);
+}
 
-  [[nodiscard]] GOSSIP_HOST_DEVICE bool is_first() const { return shift + bits == key_bits; }
-};
+/// Lists the values whose keys are `least` or more.
+__device__ void list_tile(const Column& column, const Tile& tile, std::int32_t least,
+                          const Candidates& candidates) {
+  const auto is_candidate = [&](float value) { return formats::magnitude_key(value) >= least; };
+  RowCounts own = 0;
+  for (Word row = 0; row < tile_rows; ++row) {
+    for_each_held(column.rows[row], QuadPlace::in_row(tile, row), [&](float value) {
+      if (is_candidate(value)) own += RowCounts{1} << row * row_count_bits;
+    });
+  }
+  const Scan<RowCounts> scan = block_scan(own);
+  Word count = 0;
+  for (Word row = 0; row < tile_rows; ++row) count += count_in(scan.total, row);
 
-__global__ void count_digits(const Tile* tiles, Sum sum, Digit digit, const Cut* cuts,
-                             Word* histograms) {
-  __shared__ Word counts[digit_values];  // NOLINT(*-avoid-c-arrays): device code
-  for (Word value = threadIdx.x; value < digit_values; value += block_threads) counts[value] = 0;
-  __syncthreads();
+  const Word length = tile.end() - tile.first;
+  const bool is_whole_tile = 2 * count > length;
+  if (threadIdx.x == 0) candidates.counts[blockIdx.x] = is_whole_tile ? length : count;
+  Word* const tensor = candidates.words + tile.offset;
+  if (is_whole_tile) return column.store(reinterpret_cast<float*>(tensor), tile);
 
-  const Tile tile = tiles[blockIdx.x];
-  const TensorSum values(sum, tile);
-  const Word prefix = digit.is_first() ? 0 : cuts[tile.tensor].prefix;
-  for_each_quad(tile, [&](const QuadPlace& place) {
-    const Quad quad = values.at(place);
+  Word* row_start = tensor + tile.first;
+  for (Word row = 0; row < tile_rows; ++row) {
+    const QuadPlace place = QuadPlace::in_row(tile, row);
+    Word* word = row_start + count_in(scan.before, row);
     for (Word k = 0; k < quad_size; ++k) {
-      const Word leading = key_of(quad.at[k]) >> digit.shift;
-      if (place.holds(k) && leading >> digit.bits == prefix) {
-        atomicAdd(&counts[leading - (prefix << digit.bits)], 1U);
-      }
+      if (!place.holds(k) || !is_candidate(column.rows[row].at[k])) continue;
+      word[0] = formats::bits_of(column.rows[row].at[k]);
+      word[count] = place.i + k;
+      ++word;
     }
-  });
-  __syncthreads();
-
-  Word* const histogram = histograms + std::size_t{tile.tensor} * digit_values;
-  for (Word value = threadIdx.x; value < digit_values; value += block_threads) {
-    if (counts[value] != 0) atomicAdd(&histogram[value], counts[value]);
+    row_start += count_in(scan.total, row);
   }
 }
 
-/// Also clears the histogram for its next use.
-__global__ void pick_digit(const Tile* heads, Digit digit, const Word* kept_counts, Cut* cuts,
-                           Word* histograms) {
-  constexpr Word values_per_thread = digit_values / block_threads;
-  const Word tensor = heads[blockIdx.x].tensor;
-  const Cut cut = digit.is_first() ? Cut{0, kept_counts[tensor]} : cuts[tensor];
-  Word* const histogram = histograms + std::size_t{tensor} * digit_values;
-
-  // Thread 0 has the largest digits. The scan's barrier lies between reading and writing the cut.
-  const Word highest = digit_values - 1 - threadIdx.x * values_per_thread;
-  Word own = 0;
-  for (Word k = 0; k < values_per_thread; ++k) own += histogram[highest - k];
-  Word above = block_scan(own).before;
-  for (Word k = 0; k < values_per_thread; ++k) {
-    const Word count = histogram[highest - k];
-    histogram[highest - k] = 0;
-    if (above < cut.wanted && cut.wanted <= above + count) {
-      cuts[tensor] = {cut.prefix << digit.bits | (highest - k), cut.wanted - above};
+__global__ void list_candidates(const Tile* tiles, const __grid_constant__ Sum sum,
+                                SelectionCodec selection, Candidates candidates) {
+  const Tile tile = tiles[blockIdx.x];
+  const Cut cut = selection.cuts[tile.tensor];
+  const Column column = Column::load(sum, tile);
+  list_tile(column, tile, cut.low, candidates);
+  if (cut.bits == 0) return;
+  narrow_cut(selection, tile, BinsWithinCut{cut}, cut.wanted, [&](auto visit) {
+    for (Word row = 0; row < tile_rows; ++row) {
+      for_each_held(column.rows[row], QuadPlace::in_row(tile, row), visit);
     }
-    above += count;
-  }
+  });
+}
+
+__global__ void narrow_on_candidates(const Tile* tiles, SelectionCodec selection,
+                                     Candidates candidates) {
+  const Tile tile = tiles[blockIdx.x];
+  const Cut cut = selection.cuts[tile.tensor];
+  if (cut.bits == 0) return;
+  const TileCandidates own = candidates.of(tile);
+  narrow_cut(selection, tile, BinsWithinCut{cut}, cut.wanted, [&](auto visit) {
+    for (Word j = threadIdx.x; j < own.count; j += block_threads) visit(own.value(j));
+  });
 }
 
 }  // namespace
 
-RadixSelect::RadixSelect(const Tiling& tiling)
+RadixSelect::RadixSelect(const Tiling& tiling, const Word* kept_counts)
     : tiling_(tiling),
+      kept_counts_(kept_counts),
       cuts_(tiling.scratch<Cut>(tiling.layout().tensors())),
-      histograms_(tiling.scratch<Word>(tiling.layout().tensors() * digit_values)) {}
+      histograms_(tiling.scratch<Word>(tiling.layout().tensors() * most_bins)),
+      tiles_counted_(tiling.scratch<Word>(tiling.layout().tensors())),
+      candidate_words_(tiling.scratch<Word>(tiling.layout().elements())),
+      candidate_counts_(tiling.scratch<Word>(tiling.tiles())) {}
 
-const Cut* RadixSelect::find_cuts(const Sum& sum, const Word* kept_counts) {
-  for (const Digit digit : {Digit{20, digit_bits}, Digit{10, 10}, Digit{0, 10}}) {
-    tiling_.for_each_tile(count_digits, sum, digit, cuts_.get(), histograms_.get());
-    tiling_.for_each_tensor(pick_digit, digit, kept_counts, cuts_.get(), histograms_.get());
+Candidates RadixSelect::finish(const Sum& sum) {
+  const Candidates candidates{candidate_words_.get(), candidate_counts_.get()};
+  tiling_.for_each_tile(list_candidates, sum, in_pass(), candidates);
+  for (Word bits = digit_bits; bits < BinsAroundGuess::most_bits; bits += digit_bits) {
+    tiling_.for_each_tile(narrow_on_candidates, in_pass(), candidates);
   }
-  return cuts_.get();
+  return candidates;
 }
 
 }  // namespace gossip::cuda

@@ -1,36 +1,59 @@
 #pragma once
 
-#include "compressors/formats/sparse.hpp"
-#include "core/cuda/tiling.hpp"
+#include "compressors/cuda/tile_codecs.hpp"
 #include "core/vector.hpp"
 
 namespace gossip::cuda {
 
-using formats::Word;
+/// The elements of one tile that may be among the largest k, in order of index.
+///
+/// A tile has as many words of room as it has elements: the values come first, and then the
+/// indices. If more than half of it would be listed, all its values are, and need no indices.
+struct TileCandidates {
+  Word* words;
+  Word count;
+  Word first;   // The tile starts at this index.
+  Word length;  // It has this many elements.
 
-/// The digits found so far, and how many of the keys that start with them are among the best k.
-/// At the end that is the k-th key, and the number of its ties to take.
-struct Cut {
-  Word prefix;
-  Word wanted;
+  [[nodiscard]] __device__ bool is_whole_tile() const { return count == length; }
+  [[nodiscard]] __device__ float value(Word j) const { return formats::float_of(words[j]); }
+  [[nodiscard]] __device__ Word index(Word j) const {
+    return is_whole_tile() ? first + j : words[count + j];
+  }
 };
 
-__device__ inline Word key_of(float value) {
-  return static_cast<Word>(formats::magnitude_key(value));
-}
+struct Candidates {
+  Word* words;   // There is one for each element of the model.
+  Word* counts;  // There is one for each tile.
 
-/// Finds the k-th largest key of every tensor at once, exactly, digit by digit from the top.
+  /// Returns those of this thread block's tile.
+  [[nodiscard]] __device__ TileCandidates of(const Tile& tile) const {
+    return {words + tile.offset + tile.first, counts[blockIdx.x], tile.first,
+            tile.end() - tile.first};
+  }
+};
+
+/// Finds the k-th largest key of every tensor at once, exactly. The fused pass narrows each cut
+/// once. One more read of the operands lists the candidates, and all later work is on those.
 class RadixSelect {
  public:
-  explicit RadixSelect(const Tiling& tiling);
+  RadixSelect(const Tiling& tiling, const Word* kept_counts);
 
-  /// Returns each tensor's cut, in device memory.
-  const Cut* find_cuts(const Sum& sum, const Word* kept_counts);
+  [[nodiscard]] SelectionCodec in_pass() const {
+    return {kept_counts_, cuts_.get(), histograms_.get(), tiles_counted_.get()};
+  }
+  /// Queues the rounds after the pass. Each cut's `low` is then the k-th key, and `wanted` is the
+  /// number of its ties to take.
+  Candidates finish(const Sum& sum);
 
  private:
   const Tiling& tiling_;
+  const Word* kept_counts_;
   std::shared_ptr<Cut> cuts_;
   std::shared_ptr<Word> histograms_;
+  std::shared_ptr<Word> tiles_counted_;
+  std::shared_ptr<Word> candidate_words_;
+  std::shared_ptr<Word> candidate_counts_;
 };
 
 }  // namespace gossip::cuda

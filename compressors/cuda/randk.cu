@@ -8,59 +8,67 @@ namespace {
 
 using namespace formats;
 
-__device__ Word position_of(std::uint64_t entry, Word kept, const Tile& tile,
-                            const Origin& origin) {
-  return RandomPositions(tile.size, kept, random_of(origin, tile)).at(static_cast<Word>(entry));
+/// Evaluates a sum at one element, and rounds as the CPU does.
+__device__ float element_of(const Sum& sum, const Tile& tile, Word i) {
+  float total = 0;
+  bool has_terms = false;
+  for (int t = 0; t < sum.count; ++t) {
+    const float* const tensor = tensor_of(sum.terms[t].vector, tile);
+    if (tensor == nullptr) continue;
+    const float term = sum.terms[t].scale * tensor[i];
+    total = has_terms ? total + term : term;
+    has_terms = true;
+  }
+  return total;
 }
 
-__global__ void gather_random(const Tile* tiles, Parts parts, Sum sum, const Word* kept_counts,
-                              Origin origin, bool unbiased) {
+__global__ void gather_random(const Tile* tiles, MessageView message,
+                              const __grid_constant__ Sum sum, const Word* kept_counts,
+                              bool unbiased) {
   const Tile tile = tiles[blockIdx.x];
   const Word kept = kept_counts[tile.tensor];
-  for_each_item(tile, kept, [&](std::uint64_t j) {
+  TileShare(tile, kept).for_each([&](Word j) {
     const float gain = unbiased ? static_cast<float>(static_cast<double>(tile.size) / kept) : 1;
-    field<float>(parts.of(tile), 0)[j] =
-        gain * TensorSum(sum, tile).at(position_of(j, kept, tile, origin));
+    const Word i = RandomPositions(tile.size, kept, message.random(tile)).at(j);
+    field<float>(message.part(tile), 0)[j] = gain * element_of(sum, tile, i);
   });
 }
 
 // The positions are distinct, so no two threads add to one element.
-__global__ void scatter_random(const Tile* tiles, Parts parts, Vector target, float scale,
-                               const Word* kept_counts, Origin origin) {
+__global__ void scatter_random(const Tile* tiles, MessageView message, Vector target, float scale,
+                               const Word* kept_counts) {
   const Tile tile = tiles[blockIdx.x];
   const Word kept = kept_counts[tile.tensor];
-  for_each_item(tile, kept, [&](std::uint64_t j) {
-    tensor_of(target, tile)[position_of(j, kept, tile, origin)] +=
-        scale * field<float>(parts.of(tile), 0)[j];
+  TileShare(tile, kept).for_each([&](Word j) {
+    const Word i = RandomPositions(tile.size, kept, message.random(tile)).at(j);
+    tensor_of(target, tile)[i] += scale * field<float>(message.part(tile), 0)[j];
   });
 }
 
-class RandkCoder final : public DeviceCoder {
+class RandkKernels final : public SparseKernels {
  public:
-  RandkCoder(const CoderContext& context, RandkScheme scheme)
-      : context_(context),
-        kept_(context.kept_counts(scheme.fraction)),
-        unbiased_(scheme.unbiased) {}
+  RandkKernels(const Tiling& tiling, RandkScheme scheme)
+      : tiling_(tiling), kept_(kept_counts(tiling, scheme.fraction)), unbiased_(scheme.unbiased) {}
 
-  void encode(const Message& message, const Sum& sum) override {
-    context_.tiling.for_each_tile(gather_random, context_.parts(message), sum, kept_.get(),
-                                  message.origin, unbiased_);
+  [[nodiscard]] TileCodec in_pass() const override { return NoCodec{}; }
+
+  void finish_encoding(const MessageView& message, const Sum& sum) override {
+    tiling_.for_each_tile(gather_random, message, sum, kept_.get(), unbiased_);
   }
-  void decode_add(Vector target, float scale, const Message& message) override {
-    context_.tiling.for_each_tile(scatter_random, context_.parts(message), target, scale,
-                                  kept_.get(), message.origin);
+  void decode_add(Vector target, float scale, const MessageView& message) override {
+    tiling_.for_each_tile(scatter_random, message, target, scale, kept_.get());
   }
 
  private:
-  CoderContext context_;
+  const Tiling& tiling_;
   std::shared_ptr<const Word> kept_;
   bool unbiased_;
 };
 
 }  // namespace
 
-std::unique_ptr<DeviceCoder> make_coder(const CoderContext& context, RandkScheme scheme) {
-  return std::make_unique<RandkCoder>(context, scheme);
+std::unique_ptr<CodecKernels> make_kernels(const Tiling& tiling, RandkScheme scheme) {
+  return std::make_unique<RandkKernels>(tiling, scheme);
 }
 
 }  // namespace gossip::cuda

@@ -3,34 +3,81 @@
 #include "core/cuda/tiling.hpp"
 #include "core/vector.hpp"
 
-// A thread works on quads of consecutive elements, which one instruction loads where it can.
+#include <cuda_pipeline_primitives.h>
+
+// A thread works on quads of consecutive elements, which one 128-bit instruction loads or stores.
+// The threads of a block cover a row of a tile with one quad each.
 namespace gossip::cuda {
 
 constexpr std::uint32_t quad_size = 4;
+constexpr std::uint32_t row_elements = quad_size * block_threads;
+constexpr std::uint32_t tile_rows = block_elements / row_elements;
 
-struct Quad {
+struct alignas(float4) Quad {
   float at[quad_size];  // NOLINT(*-avoid-c-arrays): device code
+
+  /// Adds scale * other, with a rounding after each operation, as on the CPU.
+  __device__ void add(float scale, const Quad& other) {
+    for (std::uint32_t k = 0; k < quad_size; ++k) at[k] += scale * other.at[k];
+  }
 };
 
+/// A sum starts from -0, since adding that to a value changes no bit of it.
+__device__ inline Quad start_of_sum() { return {{-0.0F, -0.0F, -0.0F, -0.0F}}; }
+
+/// The compiler cannot tell this of a pointer from a table, and would use slower instructions.
+__device__ inline void assume_global(const float* tensor) { __builtin_assume(__isGlobal(tensor)); }
+
 /// Elements `i` to `i + 3` of a tensor of `size`. Those past the end read as 0, and are not
-/// written.
+/// written. The last quad of a tensor, and a tensor that is not aligned to 16 bytes, move one
+/// element at a time.
 struct QuadPlace {
   std::uint32_t i;
   std::uint32_t size;
 
+  /// Returns this thread's quad in a row of the tile.
+  __device__ static QuadPlace in_row(const Tile& tile, std::uint32_t row) {
+    return {tile.first + row * row_elements + quad_size * threadIdx.x, tile.size};
+  }
+
   [[nodiscard]] __device__ bool holds(std::uint32_t lane) const { return i + lane < size; }
+  [[nodiscard]] __device__ bool is_vector(const float* tensor) const {
+    return holds(quad_size - 1) && reinterpret_cast<std::uintptr_t>(tensor) % sizeof(float4) == 0;
+  }
+  /// Returns the quad with zeros past the end of the tensor.
+  [[nodiscard]] __device__ Quad trimmed(Quad quad) const {
+    for (std::uint32_t k = 0; k < quad_size; ++k) quad.at[k] = holds(k) ? quad.at[k] : 0.0F;
+    return quad;
+  }
+
+  /// It is only for a place where `is_vector` holds.
+  [[nodiscard]] __device__ Quad load_vector(const float* tensor) const {
+    assume_global(tensor);
+    const float4 v = *reinterpret_cast<const float4*>(tensor + i);
+    return {{v.x, v.y, v.z, v.w}};
+  }
 
   [[nodiscard]] __device__ Quad load(const float* tensor) const {
-    if (is_vector(tensor)) {
-      const float4 v = *reinterpret_cast<const float4*>(tensor + i);
-      return {{v.x, v.y, v.z, v.w}};
-    }
+    assume_global(tensor);
+    if (is_vector(tensor)) return load_vector(tensor);
     Quad quad{};
     for (std::uint32_t k = 0; k < quad_size; ++k) quad.at[k] = holds(k) ? tensor[i + k] : 0.0F;
     return quad;
   }
 
+  /// Starts a load into shared memory. It takes no registers, so many can be in flight until
+  /// `finish_loads`.
+  __device__ void start_load(Quad& shared, const float* tensor) const {
+    assume_global(tensor);
+    if (is_vector(tensor)) {
+      __pipeline_memcpy_async(&shared, tensor + i, sizeof(Quad));
+    } else {
+      shared = load(tensor);
+    }
+  }
+
   __device__ void store(float* tensor, const Quad& quad) const {
+    assume_global(tensor);
     if (is_vector(tensor)) {
       *reinterpret_cast<float4*>(tensor + i) = {quad.at[0], quad.at[1], quad.at[2], quad.at[3]};
       return;
@@ -39,66 +86,74 @@ struct QuadPlace {
       if (holds(k)) tensor[i + k] = quad.at[k];
     }
   }
-
-  /// tensor += scale * quad.
-  __device__ void add(float* tensor, float scale, const Quad& quad) const {
-    Quad sum = load(tensor);
-    for (std::uint32_t k = 0; k < quad_size; ++k) sum.at[k] += scale * quad.at[k];
-    store(tensor, sum);
-  }
-
- private:
-  [[nodiscard]] __device__ bool is_vector(const float* tensor) const {
-    return holds(quad_size - 1) && reinterpret_cast<std::uintptr_t>(tensor) % sizeof(float4) == 0;
-  }
 };
 
-/// Calls `body(place)` for this thread's quads of the tile.
-template <class Body>
-__device__ void for_each_quad(const Tile& tile, const Body& body) {
-  for (std::uint32_t i = tile.first + quad_size * threadIdx.x; i < tile.end();
-       i += quad_size * block_threads) {
-    body(QuadPlace{i, tile.size});
-  }
+/// Waits for the loads that this thread has started.
+__device__ inline void finish_loads() {
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
 }
 
 __device__ inline float* tensor_of(const Vector& vector, const Tile& tile) {
   return vector.at(tile.tensor, tile.offset);
 }
 
-/// A sum on one tensor. It rounds as the CPU's does.
-class TensorSum {
- public:
-  __device__ TensorSum(const Sum& sum, const Tile& tile) {
-    for (int t = 0; t < Sum::max_terms; ++t) {
-      scales_[t] = sum.terms[t].scale;
-      values_[t] = t < sum.count ? tensor_of(sum.terms[t].vector, tile) : nullptr;
-      if (values_[t] != nullptr) start_ = -0.0F;  // which, added to anything, changes nothing
+/// A thread's quads of a tile, in its registers.
+struct Column {
+  Quad rows[tile_rows];  // NOLINT(*-avoid-c-arrays): device code
+
+  __device__ static Column load(const float* tensor, const Tile& tile) {
+    Column column{};
+    // Without a branch between them, the loads of all rows are in flight together.
+    if (QuadPlace::in_row(tile, tile_rows - 1).is_vector(tensor)) {
+      for (std::uint32_t row = 0; row < tile_rows; ++row) {
+        column.rows[row] = QuadPlace::in_row(tile, row).load_vector(tensor);
+      }
+    } else {
+      for (std::uint32_t row = 0; row < tile_rows; ++row) {
+        column.rows[row] = QuadPlace::in_row(tile, row).load(tensor);
+      }
     }
+    return column;
   }
 
-  [[nodiscard]] __device__ float at(std::uint32_t i) const {
-    float total = start_;
-    for (int t = 0; t < Sum::max_terms; ++t) {
-      if (values_[t] != nullptr) total += scales_[t] * values_[t][i];
+  /// Evaluates a sum, which rounds as it does on the CPU.
+  __device__ static Column load(const Sum& sum, const Tile& tile) {
+    Column total{};
+    bool has_terms = false;
+    for (int t = 0; t < sum.count; ++t) {
+      const float* const tensor = tensor_of(sum.terms[t].vector, tile);
+      if (tensor == nullptr) continue;
+      const Column term = load(tensor, tile);
+      for (std::uint32_t row = 0; row < tile_rows; ++row) {
+        if (!has_terms) total.rows[row] = start_of_sum();
+        total.rows[row].add(sum.terms[t].scale, term.rows[row]);
+      }
+      has_terms = true;
     }
     return total;
   }
 
-  [[nodiscard]] __device__ Quad at(const QuadPlace& place) const {
-    Quad total{{start_, start_, start_, start_}};
-    for (int t = 0; t < Sum::max_terms; ++t) {
-      if (values_[t] == nullptr) continue;
-      const Quad quad = place.load(values_[t]);
-      for (std::uint32_t k = 0; k < quad_size; ++k) total.at[k] += scales_[t] * quad.at[k];
+  __device__ void store(float* tensor, const Tile& tile) const {
+    for (std::uint32_t row = 0; row < tile_rows; ++row) {
+      QuadPlace::in_row(tile, row).store(tensor, rows[row]);
     }
-    return total;
   }
+};
 
- private:
-  float scales_[Sum::max_terms]{};         // NOLINT(*-avoid-c-arrays): device code
-  const float* values_[Sum::max_terms]{};  // NOLINT(*-avoid-c-arrays)
-  float start_ = 0;
+/// The values of a whole tile in shared memory, with zeros past the end of the tensor.
+struct SharedTile {
+  Quad* quads;
+
+  /// Returns this thread's quad in a row.
+  [[nodiscard]] __device__ Quad& own(std::uint32_t row) const {
+    return quads[row * block_threads + threadIdx.x];
+  }
+  /// Returns the quad with element `i` of the tensor, which must lie in this tile.
+  [[nodiscard]] __device__ const Quad& quad_at(std::uint32_t i) const {
+    return quads[i % block_elements / quad_size];
+  }
+  [[nodiscard]] __device__ float at(std::uint32_t i) const { return quad_at(i).at[i % quad_size]; }
 };
 
 }  // namespace gossip::cuda

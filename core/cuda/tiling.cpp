@@ -5,17 +5,14 @@ namespace gossip::cuda {
 Tiling::Tiling(Layout layout, Device device, Stream stream)
     : layout_(std::move(layout)), device_(device), stream_(stream) {
   std::vector<Tile> tiles;
-  std::vector<Tile> heads;
   for (std::uint32_t tensor = 0; tensor < layout_.tensors(); ++tensor) {
     const auto size = static_cast<std::uint32_t>(layout_.size(tensor));
     const auto head = static_cast<std::uint32_t>(tiles.size());
     for (std::uint32_t first = 0; first < size; first += block_elements) {
       tiles.push_back({layout_.offset(tensor), tensor, size, first, head});
     }
-    if (size > 0) heads.push_back(tiles[head]);
   }
   tiles_ = on_device(std::as_bytes(std::span(tiles)));
-  heads_ = on_device(std::as_bytes(std::span(heads)));
 }
 
 Buffer Tiling::on_device(std::span<const std::byte> bytes) const {

@@ -39,17 +39,13 @@ class Tiling {
   [[nodiscard]] Stream stream() const { return stream_; }
   [[nodiscard]] std::size_t tiles() const { return tiles_.size() / sizeof(Tile); }
 
+  /// Returns the table of all tiles, in device memory.
+  [[nodiscard]] const Tile* table_of_tiles() const { return tiles_.as<const Tile>().data(); }
+
   /// Runs a block for each tile. The kernel's first parameter is the table of those.
   template <class Kernel, class... Arguments>
   void for_each_tile(Kernel kernel, const Arguments&... arguments) const {
-    launch(kernel, tiles(), stream_, tiles_.as<const Tile>().data(), arguments...);
-  }
-
-  /// Runs a block for the first tile of each tensor.
-  template <class Kernel, class... Arguments>
-  void for_each_tensor(Kernel kernel, const Arguments&... arguments) const {
-    launch(kernel, heads_.size() / sizeof(Tile), stream_, heads_.as<const Tile>().data(),
-           arguments...);
+    launch(kernel, tiles(), stream_, table_of_tiles(), arguments...);
   }
 
   /// Zeroed device memory.
@@ -75,7 +71,6 @@ class Tiling {
   Device device_;
   Stream stream_;
   Buffer tiles_;
-  Buffer heads_;
 };
 
 }  // namespace gossip::cuda

@@ -189,7 +189,7 @@ struct CheckRangeRunner {
 
   void begin(const Tensor& tensor, Scratch& scratch) { sum.bind(stage->sum, tensor, scratch); }
   void run(std::size_t first, std::size_t count) {
-    if (!stage->is_exceeded_by(simd::largest_magnitude(sum.tile(first, count)))) return;
+    if (!is_out_of_range(simd::largest_magnitude(sum.tile(first, count)), stage->limit)) return;
     const std::atomic_ref found_in(*stage->found_in);
     if (found_in < 0) found_in = stage->step;
   }

@@ -64,6 +64,11 @@ GOSSIP_HOST_DEVICE inline double clip_factor(double squared_norm, double max_nor
   return factor > 1 ? 1 : factor;
 }
 
+/// NaN is out of range only if the limit is infinite.
+GOSSIP_HOST_DEVICE inline bool is_out_of_range(float magnitude, float limit) {
+  return limit > FLT_MAX ? !(magnitude <= FLT_MAX) : magnitude >= limit;
+}
+
 namespace stages {
 
 /// target = sum; with `where`, only at the elements where that is not 0.
@@ -117,7 +122,8 @@ struct Encode {
   Sum sum;
 };
 
-/// target += scale * the decoded message.
+/// target += scale * the decoded message. A sparse message may be added ahead of the earlier stages
+/// that do not name its target, so none of those may reach the target through another vector.
 struct DecodeAdd {
   Vector target;
   float scale;
@@ -127,15 +133,11 @@ struct DecodeAdd {
 /// If an element of the sum is out of range, and `*found_in` is negative: *found_in = step.
 struct CheckRange {
   Sum sum;
-  /// The least magnitude that is out of range. NaN is out of range only if this is infinite.
+  /// The least magnitude that is out of range.
   float limit = 0;
   /// It is in memory from `Backend::allocate_shared`.
   std::int64_t* found_in = nullptr;
   std::int64_t step = 0;
-
-  [[nodiscard]] GOSSIP_HOST_DEVICE bool is_exceeded_by(float magnitude) const {
-    return limit > FLT_MAX ? !(magnitude <= FLT_MAX) : magnitude >= limit;
-  }
 };
 
 }  // namespace stages

@@ -1,3 +1,4 @@
+#include "compressors/cuda/divisor.hpp"
 #include "libgossip/tensors.hpp"
 #include "test/support/inputs.hpp"
 #include "test/support/runs.hpp"
@@ -93,8 +94,52 @@ TEST_CASE("each compressor matches its scalar twin, and has the CPU's bytes") {
 
 TEST_CASE("that holds for a tensor of more tiles than one scan covers") {
   const Layout layout({7, 1'100'003});
-  for (const char* spec : {"topk:0.03", "qsgd:2"}) {
+  for (const char* spec : {"topk:0.03", "qsgd:2", "sign:block=300001"}) {
     check_compressor(spec, layout, {hard_inputs(layout.elements())[4]});
+  }
+}
+
+TEST_CASE("top-k and the norm are right where a tensor crosses the upper levels of their trees") {
+  std::vector<std::size_t> sizes(1021, 1);
+  sizes.push_back(30'000);
+  const Layout layout(sizes);
+  const Floats values = gaussian(layout.elements(), 1);
+  check_compressor("topk:0.1", layout, {values});
+
+  const Bench gpu(layout, default_device);
+  double squares = 0;
+  for (const double value : values) squares += value * value;
+  const Buffer placed = gpu.place(values);
+  CHECK(gpu.backend().squared_norm(flat(placed)) == doctest::Approx(squares).epsilon(1e-12));
+}
+
+TEST_CASE("top-k is exact however far its cut has moved since the last message") {
+  const Layout layout({9000, 300});
+  std::vector<Floats> inputs;
+  for (const float scale : {1.0F, 1.0F, 1.000001F, 0.999F, 1.1F, 0.5F, 1e30F, 1e-42F, 3.0F}) {
+    // The keys are close together, so that the last digits decide.
+    inputs.push_back(gaussian(layout.elements(), 1));
+    for (float& value : inputs.back()) value = scale * (1 + 1e-4F * value);
+  }
+  for (const char* spec : {"topk:0.01", "topk:0.45"}) check_compressor(spec, layout, inputs);
+}
+
+TEST_CASE("a block of several rows is right for every length of padding") {
+  const Layout layout({1024, 1025, 2048, 2049, 3073, 4096 + 1500});
+  for (const char* spec : {"rotated-sign:block=1024", "rotated-sign:block=2048",
+                           "rotated-sign:block=4096", "int8:block=4096"}) {
+    check_compressor(spec, layout, {gaussian(layout.elements(), 1)});
+  }
+}
+
+TEST_CASE("multiplying by a reciprocal gives the exact quotient") {
+  const Random random(1);
+  for (std::uint64_t i = 0; i < 3000; ++i) {
+    const auto divisor = static_cast<std::uint32_t>(1 + (random.bits(i) >> (33 + i % 31)));
+    const std::uint32_t multiple = static_cast<std::uint32_t>(random.bits(~i)) / divisor * divisor;
+    for (const std::uint32_t number : {0U, multiple - 1, multiple, 0xFFFFFFFFU}) {
+      CHECK(cuda::Divisor(divisor).quotient(number) == number / divisor);
+    }
   }
 }
 

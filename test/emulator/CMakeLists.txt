@@ -2,7 +2,7 @@
 # these, and they are never installed.
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
-add_library(emulator STATIC blocks.cpp runtime.cpp)
+add_library(emulator STATIC blocks.cpp runtime.cpp shared_memory.cpp traffic.cpp)
 gossip_configure(emulator)
 target_include_directories(emulator BEFORE PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(emulator PRIVATE Boost::context)
@@ -11,6 +11,15 @@ get_property(library_sources GLOBAL PROPERTY gossip_library_CUDA)
 get_property(app_sources GLOBAL PROPERTY gossip_app_CUDA)
 list(FILTER app_sources EXCLUDE REGEX cublas.cpp)
 set_source_files_properties(${library_sources} ${app_sources} PROPERTIES LANGUAGE CXX)
+
+# The kernels report their loads and stores to traffic.cpp. No sanitizer's runtime is linked.
+if(NOT GOSSIP_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(kernels ${library_sources})
+  list(FILTER kernels INCLUDE REGEX "[.]cu$")
+  set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -fsanitize=thread)
+  target_compile_definitions(emulator PRIVATE GOSSIP_COUNTS_TRAFFIC)
+  set(counts_traffic ON PARENT_SCOPE)
+endif()
 
 gossip_assemble_library(gossip_emulated)
 target_sources(gossip_emulated PRIVATE ${library_sources})

@@ -38,6 +38,8 @@ class Arena {
     Arena& arena_;
   };
 
+  [[nodiscard]] const char* base() const { return base_; }
+
   /// Null if there is no room.
   void* allocate(std::size_t size, int device) {
     char* place = base_;

@@ -1,6 +1,8 @@
 // Runs a thread block as fibers. Each warp goes as far as it can before the next one starts, and
 // the order of blocks, warps and lanes flips between launches, so a missing barrier shows.
 #include "test/emulator/emulator.hpp"
+#include "test/emulator/shared_memory.hpp"
+#include "test/emulator/traffic.hpp"
 
 #include <cuda_runtime.h>
 #include <boost/context/fiber.hpp>
@@ -77,21 +79,26 @@ Stop run_warp(Machine& m, unsigned warp) {
 
 }  // namespace
 
-void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& thread) {
+void run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thread) {
+  const unsigned blocks = config.gridDim.x;
+  const unsigned threads = config.blockDim.x;
   Machine& m = machine();
   while (m.threads.size() < threads) {
     m.threads.push_back({{std::allocator_arg, context::fixedsize_stack(stack_bytes), serve}, {}});
   }
   m.body = &thread;
+  const LaunchTraffic traffic;
   const unsigned warps = threads / warp_size;
   for (unsigned block = 0; block < blocks; ++block) {
     blockIdx.x = m.in_order(block, blocks);
+    reset_shared_memory(config.dynamicSmemBytes);
     for (Stop stop = Stop::barrier; stop != Stop::finished;) {
       stop = run_warp(m, m.in_order(0, warps));
       for (unsigned warp = 1; warp < warps; ++warp) {
         if (run_warp(m, m.in_order(warp, warps)) != stop) die("a warp missed a barrier");
       }
     }
+    check_shared_bounds(config.dynamicSmemBytes);
   }
   m.reversed = !m.reversed;
 }

@@ -1,5 +1,6 @@
 #include "test/emulator/arena.hpp"
 #include "test/emulator/queue.hpp"
+#include "test/emulator/traffic.hpp"
 
 #include <cuda_runtime.h>
 
@@ -91,6 +92,10 @@ bool is_pinned(const void* memory) {
 }
 
 }  // namespace
+
+std::span<const std::byte> global_memory() {
+  return std::as_bytes(std::span(gpus().arena.base(), memory_bytes));
+}
 
 Counts counts() { return own_counts; }
 bool fail_call(std::uint64_t n) { return std::exchange(calls_until_failure, n) > 0; }

@@ -5,8 +5,8 @@
 
 namespace gossip::cuda {
 
-/// Queues `squares[0]` = the sum of squares, in double precision. It needs room for one value more
-/// than there are tiles.
+/// Queues `squares[0]` = the sum of squares, in double precision. It needs room for a value for
+/// each tile.
 void sum_squares(const Tiling& tiling, const Sum& sum, double* squares);
 
 /// Queues target = values, scaled by the `clip_factor` of `squares[0]`.

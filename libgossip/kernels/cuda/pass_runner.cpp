@@ -66,7 +66,7 @@ void PassRunner::run(Pass& pass) {
   for (const Stage& stage : pass.stages()) {
     std::visit([this](const auto& each) { queue(each); }, stage);
   }
-  fused_.flush();
+  fused_.launch();
   pass.clear();
 }
 
@@ -74,28 +74,38 @@ void PassRunner::queue(const stages::Encode& stage) {
   Message& message = *stage.message;
   const DeviceCodec& codec = codec_of(message);
   message.size = codec.capacity();
-  if (codec.kind() == Kind::plain)
-    return fused_.add(stages::Assign{flat(message.bytes), stage.sum});
-  if (codec.kind() == Kind::host) fused_.add(stages::Assign{fallback_->values(), stage.sum});
-  fused_.flush();
-  if (codec.kind() == Kind::host) return fallback_->encode(message);
-  codec.coder().encode(message, stage.sum);
+  switch (codec.kind()) {
+    case Kind::plain:
+      return fused_.add(stages::Assign{flat(message.bytes), stage.sum});
+    case Kind::kernels:
+      if (!std::holds_alternative<NoCodec>(codec.kernels().in_pass())) fused_.add(stage, codec);
+      fused_.launch();
+      return codec.kernels().finish_encoding(codec.view(message), stage.sum);
+    case Kind::host:
+      fused_.add(stages::Assign{fallback_->values(), stage.sum});
+      fused_.launch();
+      return fallback_->encode(message);
+  }
 }
 
 void PassRunner::queue(const stages::DecodeAdd& stage) {
   const auto [target, scale, message] = stage;
   const DeviceCodec& codec = codec_of(*message);
-  if (codec.kind() == Kind::kernels) {
-    // Where it can, it goes first, so that the stages around it share one trip through memory.
-    if (fused_.touches(target)) fused_.flush();
-    return codec.coder().decode_add(target, scale, *message);
+  switch (codec.kind()) {
+    case Kind::plain:
+      return fused_.add(stages::Assign{target, target + scale * flat(message->bytes)});
+    case Kind::kernels:
+      if (auto* const sparse = dynamic_cast<SparseKernels*>(&codec.kernels())) {
+        // Where it can, it goes first, so that the stages around it share one launch.
+        if (fused_.touches(target)) fused_.launch();
+        return sparse->decode_add(target, scale, codec.view(*message));
+      }
+      return fused_.add(stage, codec);
+    case Kind::host:
+      fused_.launch();
+      fallback_->decode(*message);
+      return fused_.add(stages::Assign{target, target + scale * fallback_->values()});
   }
-  if (codec.kind() == Kind::host) {
-    fused_.flush();
-    fallback_->decode(*message);
-  }
-  const Vector decoded = codec.kind() == Kind::host ? fallback_->values() : flat(message->bytes);
-  fused_.add(stages::Assign{target, target + scale * decoded});
 }
 
 }  // namespace gossip::cuda

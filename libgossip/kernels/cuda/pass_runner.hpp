@@ -1,7 +1,7 @@
 #pragma once
 
 #include "libgossip/kernels/backend.hpp"
-#include "libgossip/kernels/cuda/elementwise.hpp"
+#include "libgossip/kernels/cuda/fused_pass.hpp"
 
 namespace gossip::cuda {
 
@@ -25,7 +25,7 @@ class PassRunner {
 
   Backend& backend_;
   const Tiling& tiling_;
-  FusedStages fused_{tiling_};
+  FusedPass fused_{tiling_};
   std::unique_ptr<HostFallback> fallback_;
 };
 

@@ -7,6 +7,7 @@
 
 #include <bit>
 #include <cmath>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -17,7 +18,9 @@
 #define __device__
 #define __host__
 #define __grid_constant__
-#define __shared__ static  // blocks run one at a time
+#define __launch_bounds__(...)
+#define __builtin_assume(condition) static_cast<void>(condition)
+#define __shared__ thread_local  // Blocks run one at a time, and all their threads on one real one.
 
 struct dim3 {
   dim3(unsigned width = 1) noexcept : x(width) {}
@@ -26,16 +29,22 @@ struct dim3 {
 struct alignas(16) float4 {
   float x, y, z, w;
 };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 struct cudaLaunchConfig_t {
   dim3 gridDim;
   dim3 blockDim;
+  std::size_t dynamicSmemBytes = 0;
   cudaStream_t stream = nullptr;
 };
 
 namespace emulator {
 
 /// Runs `thread` for every thread of a grid.
-void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& thread);
+void run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thread);
+/// Lets a kernel have that much dynamic shared memory, which is more than it gets by default.
+void allow_shared_memory(const void* kernel, std::size_t bytes);
+/// Ends the program if the kernel may not have that much.
+void check_shared_memory(const void* kernel, std::size_t bytes);
 /// Waits for the warp, and returns what each of its 32 lanes offered.
 const std::uint64_t* meet_warp(unsigned mask, std::uint64_t offer);
 
@@ -52,16 +61,25 @@ T from_lane(unsigned mask, T value, unsigned lane) {
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                const Arguments&... arguments) {
+  emulator::check_shared_memory(reinterpret_cast<const void*>(kernel), config->dynamicSmemBytes);
   return emulator::queue_kernel(
       config->stream, [shape = *config, kernel, copies = std::tuple<Parameters...>(arguments...)] {
-        emulator::run_grid(shape.gridDim.x, shape.blockDim.x, [&] { std::apply(kernel, copies); });
+        emulator::run_grid(shape, [&] { std::apply(kernel, copies); });
       });
+}
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute /*attribute*/, int value) {
+  emulator::allow_shared_memory(reinterpret_cast<const void*>(kernel), value);
+  return cudaSuccess;
 }
 
 extern dim3 threadIdx;
 extern dim3 blockIdx;
 
 void __syncthreads();
+inline void __threadfence() {}
+inline bool __isGlobal(const void* /*memory*/) { return true; }
 unsigned __ballot_sync(unsigned mask, int predicate);
 
 template <class T>
@@ -75,8 +93,15 @@ T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
 }
 
 // There is no floating-point atomic on purpose: its result would depend on the order.
-inline void atomicAdd(unsigned* target, unsigned value) { *target += value; }
+template <std::unsigned_integral T>
+T atomicAdd(T* target, T value) {
+  const T before = *target;
+  *target += value;
+  return before;
+}
 inline void atomicOr(unsigned* target, unsigned value) { *target |= value; }
 inline int __popc(unsigned word) { return std::popcount(word); }
+inline int __clz(int word) { return std::countl_zero(static_cast<unsigned>(word)); }
+inline unsigned __ldcg(const unsigned* word) { return *word; }
 inline unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
 // NOLINTEND(*-identifier-naming, *-reserved-identifier, *-avoid-c-arrays, *-macro-to-enum)

@@ -1,0 +1,21 @@
+// Asynchronous copies into shared memory. The target holds NaN until the thread waits for them.
+#pragma once
+
+#include <cuda_runtime.h>
+
+namespace emulator {
+
+void start_copy(void* shared, float4 value);
+void finish_copies();
+
+}  // namespace emulator
+
+// NOLINTBEGIN(*-identifier-naming, *-reserved-identifier): These are CUDA's names.
+inline void __pipeline_memcpy_async(void* shared, const void* global, std::size_t /*size*/) {
+  // The compiler would not report a load of the whole struct as an argument to the traffic counter.
+  const auto [x, y, z, w] = *static_cast<const float4*>(global);
+  emulator::start_copy(shared, {x, y, z, w});
+}
+inline void __pipeline_commit() {}
+inline void __pipeline_wait_prior(std::size_t /*prior*/) { emulator::finish_copies(); }
+// NOLINTEND(*-identifier-naming, *-reserved-identifier)
