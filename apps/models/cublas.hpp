@@ -13,7 +13,8 @@ struct Cublas {
   decltype(&cublasGetStatusString) status_string;
 };
 
-/// Loads the library on first use. It is not linked, since a CPU node may lack it.
+/// Loads the library on first use. It is not linked, since a CPU node may lack it. The search
+/// covers the usual paths, the toolkit of the build, and the `nvidia` folders that pip fills.
 const Cublas& cublas();
 
 }  // namespace gossip::app
