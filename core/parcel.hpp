@@ -13,6 +13,8 @@ class Gate {
  public:
   virtual ~Gate() = default;
 
+  /// Returns the device whose work it waits for.
+  [[nodiscard]] virtual Device device() const { return Device::cpu(); }
   /// Whether the transport may touch the first `bytes` bytes yet.
   virtual bool is_open(std::size_t bytes) = 0;
   /// The first `bytes` bytes of a receive are in place.
@@ -25,6 +27,8 @@ struct Parcel {
   std::shared_ptr<Gate> gate{};
   /// The size of the receiver's buffer, where a send is shorter than that.
   std::size_t room = 0;
+  /// True to cut it into the large chunks that suit a CUDA-aware MPI. Both ends must agree.
+  bool large_chunks = false;
 };
 
 }  // namespace gossip

@@ -11,6 +11,7 @@ gossip_library(gossip_engine
   checkpoints/safetensors_writer.cpp checkpoints/save.cpp checkpoints/setup.cpp checkpoints/shelf.cpp
   checkpoints/memory_order.cpp
   kernels/backend.cpp kernels/cpu_backend.cpp kernels/descent_kernels.cpp kernels/division.cpp
+  transport/cuda_aware.cpp transport/cuda_exit.cpp
   transport/diagnosis.cpp transport/launcher.cpp transport/mpi_engine.cpp transport/mpi_runtime.cpp
   transport/mpi_main_thread.cpp transport/mpi_transport.cpp transport/progress_thread.cpp
   transport/roll_call.cpp transport/scheduler.cpp
@@ -27,8 +28,9 @@ set_source_files_properties(version.cpp PROPERTIES
 # The algorithms share the names of their hooks, and Highway includes its kernels several times.
 gossip_unity_under_sanitizers(gossip_engine EXCLUDE "^algorithms/|descent_kernels|version")
 gossip_device_sources(library
-  CUDA kernels/cuda/courier.cpp kernels/cuda/cuda_backend.cpp kernels/cuda/fused_kernel.cu kernels/cuda/fused_pass.cpp
-       kernels/cuda/norms.cu kernels/cuda/pass_runner.cpp kernels/cuda/ranges.cu
+  CUDA kernels/cuda/cuda_backend.cpp kernels/cuda/fused_kernel.cu kernels/cuda/fused_pass.cpp
+       kernels/cuda/gradient_mask.cu kernels/cuda/norms.cu kernels/cuda/pass_runner.cpp kernels/cuda/ranges.cu
+       kernels/cuda/staging_pool.cpp
   ABSENT kernels/cuda/absent.cpp)
 
 gossip_assemble_library(gossip)

@@ -7,7 +7,8 @@
 
 namespace gossip {
 
-AveragedScope::AveragedScope(std::shared_ptr<Replica> replica) : replica_(std::move(replica)) {
+AveragedScope::AveragedScope(std::shared_ptr<Replica> replica, std::shared_ptr<void> held)
+    : held_(std::move(held)), replica_(std::move(replica)) {
   replica_->lend_average();
 }
 
@@ -22,7 +23,10 @@ std::uint32_t Gossiper::collect_flags() { return replica_->collect_flags(); }
 void Gossiper::set_peers(int peers) { replica_->set_peers(peers); }
 Choices Gossiper::prepare_peers(int peers) { return choices_of(*replica_->plan_for(peers)); }
 
-AveragedScope Gossiper::averaged() { return AveragedScope(replica_); }
+AveragedScope Gossiper::averaged() { return averaged_holding(nullptr); }
+AveragedScope Gossiper::averaged_holding(std::shared_ptr<void> held) {
+  return {replica_, std::move(held)};
+}
 void Gossiper::average_parameters() { replica_->adopt_average(); }
 void Gossiper::broadcast_parameters(int root) { replica_->broadcast_values(root); }
 void Gossiper::reset_state() { replica_->reset_state(); }

@@ -13,6 +13,16 @@ Optimizer::Optimizer(const Communicator& world, const std::vector<Parameter>& pa
 
 StepResult Optimizer::step() { return replica().step(); }
 
+StepResult Optimizer::step_unless(ConstView flag) {
+  const Backend& backend = replica().backend();
+  if (flag.size != 1 || flag.data == nullptr || flag.device != backend.device() ||
+      !backend.can_address(flag.data)) {
+    throw InputError(fmt::format("the flag that skips a step must be one float in the memory of {}",
+                                 to_string(backend.device())));
+  }
+  return replica().step(flag.data);
+}
+
 void Optimizer::broadcast_state(int root) { replica().broadcast_local_state(root); }
 
 double Optimizer::lr() const { return replica().lr(); }
@@ -77,6 +87,11 @@ void Optimizer::set_adam(std::size_t index, const AdamParameters& parameters) {
 
 Buffer Optimizer::momentum() const { return replica().momentum(); }
 
-AdamState Optimizer::adam_state() const { return replica().adam_state(); }
+AdamState Optimizer::adam_state() const {
+  update_step_counts();
+  return replica().adam_state();
+}
+
+void Optimizer::update_step_counts() const { replica().update_step_counts(); }
 
 }  // namespace gossip

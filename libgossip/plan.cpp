@@ -35,6 +35,9 @@ void check_numbers(const Options& options) {
     throw InputError(
         fmt::format("the consensus step size must be above 0 and at most 1, not {}", *gamma));
   }
+  if (options.force_cuda_aware_mpi && !options.cuda_aware_mpi) {
+    throw InputError("CUDA-aware MPI is both forced and turned off; drop one of the two options");
+  }
   if (options.copies != "shared" && options.copies != "zero") {
     refuse_unknown("start of the copies", options.copies, {"shared", "zero"});
   }

@@ -3,6 +3,7 @@
 #include "libgossip/planner.hpp"
 #include "libgossip/tensor_agreement.hpp"
 
+#include <gossip/capture.hpp>
 #include <gossip/error.hpp>
 
 #include <fmt/format.h>
@@ -25,15 +26,18 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
   world_.require_agreement(shared_facts(options_));
   require_same_tensors(world_, parameters);
   if (options_.group_size == Options::whole_node) options_.group_size = size_of_machines(world_);
-  request_ = {{},
-              options_.stream,
-              options_.cuda_aware_mpi && transport().takes_device_memory(),
-              options_.threads};
+  request_ = {.device = {},
+              .stream = options_.stream,
+              .threads = options_.threads,
+              .allocator = options_.allocator};
   world_.together([&] {
     Layout layout = check_parameters(parameters);
     request_.device = parameters.front().value.device;
+    request_.direct_transfers = request_.device.is_cuda() && options_.cuda_aware_mpi &&
+                                transport().takes_device_memory(options_.force_cuda_aware_mpi);
     backend_ = make_backend(std::move(layout), request_);
   });
+  request_.large_chunks = world_.all_reduce(request_.direct_transfers ? 1 : 0) > 0;
   const std::shared_ptr<const Plan> plan = plan_for(options_.peers);
   if (const int peers = choices_of(*plan).peers; peers > 0) plans_[peers] = plan;
   world_.together([&] {
@@ -53,15 +57,28 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
   }
   stepper_->begin(options_.broadcast_parameters);
   if (!options_.broadcast_parameters) compare_replicas();
+
+  // The transport cannot finish an asynchronous request at exit unless the peer looks for it.
+  const bool uses_mpi = transport().thread_level() >= 0;
+  if (plan->method->asynchronous && request_.device.is_cuda() && uses_mpi) {
+    exit_hook_.emplace(CudaExitHook::Stage::optimizers, [this](int status) {
+      if (status == 0) shut_down();
+    });
+  }
 }
 
 Ballot Replica::make_ballot() const { return {duplicate(world_), slack_of(options_)}; }
 
 Replica::~Replica() {
+  exit_hook_.reset();
+  shut_down();
+}
+
+void Replica::shut_down() noexcept {
   // Left to the transport, a round might end only at exit, when CUDA has taken its memory away. And
   // an asynchronous request is answered only by a worker that looks for it.
   const bool must_wait = plan().method->asynchronous ? !settled_ : backend_->device().is_cuda();
-  if (!must_wait || abandoned_ || std::uncaught_exceptions() > 0) return;
+  if (!must_wait || std::exchange(abandoned_, true) || std::uncaught_exceptions() > 0) return;
   const ShutdownScope shutdown(*world_.state().transport);
   try {
     stepper_->algorithm().wind_down();
@@ -71,11 +88,11 @@ Replica::~Replica() {
   }
 }
 
-StepResult Replica::step() {
+StepResult Replica::step(const float* skip_flag) {
   require_own_values("take a step");
   const double waited_before = seconds_waited();
   ballot_->raise(still_working);
-  advance(/*idle=*/false);
+  advance(/*idle=*/false, skip_flag);
   if (plan().method->asynchronous) {
     const double now = transport().now();
     pace_ = now - std::exchange(last_step_time_, now).value_or(now);
@@ -104,9 +121,9 @@ StepResult Replica::join() {
   return report(waited_before - paused);
 }
 
-bool Replica::advance(bool idle) {
+bool Replica::advance(bool idle, const float* skip_flag) {
   const bool asynchronous = plan().method->asynchronous;
-  stepper_->step(lr_, idle);
+  stepper_->step(lr_, idle, skip_flag);
   settled_ = !asynchronous;
   const std::optional<Ballot::Flags> result = asynchronous ? ballot_->poll() : ballot_->step();
   flags_heard_ |= static_cast<std::uint32_t>(result.value_or(0));
@@ -170,11 +187,23 @@ AdamState Replica::adam_state() const {
           state.counter_buffer("adam.steps")};
 }
 
-void Replica::require_own_values(const char* action) const {
+void Replica::begin_call(const char* action) {
+  refuse_graph_capture(request_.device, request_.stream, action);
+  update_step_counts();
+}
+
+void Replica::require_own_values(const char* action) {
+  if (!restore_error_.empty()) {
+    throw Error(
+        fmt::format("cannot {}, because the tensors still hold the average model ({}); "
+                    "make a new optimizer, and load a checkpoint",
+                    action, restore_error_));
+  }
   if (own_values_) {
     throw InputError(
         fmt::format("cannot {} while the average model is lent; end that scope first", action));
   }
+  begin_call(action);
 }
 
 }  // namespace gossip

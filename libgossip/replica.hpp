@@ -2,6 +2,7 @@
 
 #include "libgossip/ballot.hpp"
 #include "libgossip/stepper.hpp"
+#include "libgossip/transport/cuda_exit.hpp"
 
 #include <map>
 
@@ -15,12 +16,13 @@ class Replica {
   Replica(Communicator world, const std::vector<Parameter>& parameters, Options options, Role role);
   ~Replica();
 
-  StepResult step();
+  StepResult step(const float* skip_flag = nullptr);
   StepResult join();
   void raise(std::uint32_t flags) { ballot_->raise(flags); }
   std::uint32_t collect_flags();
   void set_step(std::int64_t steps_taken);
   void abandon() { abandoned_ = true; }
+  void update_step_counts() { stepper_->worker().local_rule->update_step_counts(); }
 
   /// Collective the first time for each number of peers.
   std::shared_ptr<const Plan> plan_for(std::optional<int> peers);
@@ -52,18 +54,27 @@ class Replica {
   static constexpr Ballot::Flags still_working = Ballot::Flags{1} << 32;
 
   /// Returns whether a vote has found all workers idle.
-  bool advance(bool idle);
+  bool advance(bool idle, const float* skip_flag = nullptr);
   StepResult report(double waited_before);
   [[nodiscard]] double seconds_waited() const;
   /// Collective. Lets transfers end.
   void settle();
+  /// Waits for the transfers that must not outlive this object or CUDA. It does so only once.
+  void shut_down() noexcept;
 
-  void require_own_values(const char* action) const;
+  /// Starts a call that uses the device. If it throws an InputError, nothing has changed.
+  void begin_call(const char* action);
+  /// The same for a call that is not allowed while the tensors hold the average.
+  void require_own_values(const char* action);
   void assign(Vector target, const Sum& sum);
   Buffer copy_of_values();
   Buffer values_of_rank(int root);
   /// Lets `collective` change floats in host memory.
   void on_host(const Buffer& floats, const std::function<void(std::span<float>)>& collective);
+  /// Collective. Returns the average model in host memory. `scratch` is a flat model of zeros on
+  /// the back end; on the CPU it is also the result.
+  Buffer average_on_host(const Buffer& scratch);
+  /// Collective. Returns the average model in the back end's memory.
   Buffer average();
   /// Collective. Records a warning if workers that should share one model do not.
   void compare_replicas();
@@ -96,6 +107,7 @@ class Replica {
   std::optional<Ballot> ballot_;
   Pass pass_;
   std::optional<Buffer> own_values_;  // while the average is lent
+  std::string restore_error_;         // why the tensors did not get them back
 
   // Of a Mixer's only `slowmo` reads it, and any constant gives that the same result.
   double lr_ = role_ == Role::mixer ? 1 : options_.lr;
@@ -108,6 +120,7 @@ class Replica {
   bool settled_ = true;
   std::optional<double> last_step_time_;
   double pace_ = 0;
+  std::optional<CudaExitHook> exit_hook_;
 };
 
 }  // namespace gossip

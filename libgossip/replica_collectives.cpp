@@ -18,17 +18,25 @@ bool is_same_everywhere(Communicator& world, double value) {
 
 void Replica::lend_average() {
   require_own_values("lend the average");
-  const Buffer mean = average();
-  own_values_ = copy_of_values();
-  assign(tensors().values(), flat(mean));
+  const Buffer scratch = backend_->allocate(backend_->layout().bytes());
+  const Buffer mean = average_on_host(scratch);
+  if (scratch.device().is_cuda()) {
+    // The mean waits on the host, so a GPU needs room for only one more model.
+    assign(flat(scratch), tensors().values());
+    own_values_ = scratch;
+  } else {
+    own_values_ = copy_of_values();
+  }
+  set_values(tensors().parameters(), mean.as<float>(), options_.stream);
 }
 
 void Replica::take_back_average() noexcept {
   try {
+    begin_call("end averaged()");
     if (own_values_) assign(tensors().values(), flat(*own_values_));
     own_values_.reset();
-  } catch (const std::exception&) {
-    return;  // a failed device; the average stays lent, so the next step says so
+  } catch (const std::exception& error) {
+    restore_error_ = error.what();  // A destructor cannot throw, so the next call reports it.
   }
 }
 
@@ -41,6 +49,7 @@ void Replica::adopt_average() {
 }
 
 double Replica::distance_to_lent_average() {
+  begin_call("measure the consensus distance");
   const double own = backend_->squared_norm(flat(*own_values_) - tensors().values());
   return world_.all_reduce(own) / world_.size();
 }
@@ -82,6 +91,7 @@ void Replica::compare_replicas() {
 }
 
 void Replica::broadcast_local_state(int root) {
+  begin_call("broadcast the state");
   world_.broadcast(std::span(&lr_, 1), root);  // which also checks the root
   Worker& worker = stepper_->worker();
   const int source = root / plan().options.group_size;
@@ -105,12 +115,23 @@ Buffer Replica::values_of_rank(int root) {
   return values;
 }
 
-Buffer Replica::average() {
-  Buffer mean = backend_->allocate(backend_->layout().bytes());
+Buffer Replica::average_on_host(const Buffer& scratch) {
   settle();
   compare_replicas();
-  stepper_->contribute_to_average(mean);
-  on_host(mean, [&](std::span<float> floats) { world_.all_reduce(floats); });
+  stepper_->contribute_to_average(scratch);
+  Buffer mean = scratch;
+  if (scratch.device().is_cuda()) {
+    mean = Buffer::on_host(scratch.size());
+    backend_->download(mean.as(), scratch);
+  }
+  world_.all_reduce(mean.as<float>());
+  return mean;
+}
+
+Buffer Replica::average() {
+  Buffer mean = backend_->allocate(backend_->layout().bytes());
+  const Buffer staged = average_on_host(mean);
+  if (mean.device().is_cuda()) backend_->upload(mean, staged.as());
   return mean;
 }
 

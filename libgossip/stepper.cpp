@@ -15,16 +15,18 @@ Communicator every_nth(const Communicator& world, int first, int stride, int cou
 
 Stepper::Stepper(Communicator world, const std::shared_ptr<const Plan>& plan, Backend& backend,
                  Tensors& tensors, const BackendRequest& request)
-    : backend_(backend), tensors_(tensors) {
+    : backend_(backend), tensors_(tensors), stream_(request.stream) {
   const int size = plan->options.group_size;
   if (size > 1) {
     const Communicator members = every_nth(world, plan->worker * size, 1, size);
-    const Channel channel = open_channel(members);
+    Channel channel = open_channel(members);
+    channel.set_large_chunks(request.large_chunks);
     world.together([&] { group_.emplace(members, channel, backend, tensors, request); });
   }
   const Communicator everyone =
       size > 1 ? every_nth(world, world.rank() % size, size, plan->workers) : duplicate(world);
-  const Channel channel = open_channel(everyone);
+  Channel channel = open_channel(everyone);
+  channel.set_large_chunks(request.large_chunks);
   const Channel control = open_channel(everyone);
   world.together([&] {
     worker_ = std::make_unique<Worker>(plan, group_ ? group_->slice_backend() : backend,
@@ -49,10 +51,10 @@ void Stepper::reset_history() {
   begin(/*workers_agree=*/true);
 }
 
-void Stepper::step(double lr, bool idle) {
+void Stepper::step(double lr, bool idle, const float* skip_flag) {
   const Plan& plan = *worker_->plan;
   const auto step = static_cast<std::int64_t>(++worker_->state.scalar("step"));
-  choose_gradients(lr, idle);
+  choose_gradients(lr, idle, skip_flag);
   if (has_round(step)) {
     algorithm_->step(lr);
   } else {
@@ -71,11 +73,24 @@ bool Stepper::has_round(std::int64_t step) const {
   return !changes_nothing && step % plan.options.local_steps == 0;
 }
 
-void Stepper::choose_gradients(double& lr, bool idle) {
+bool Stepper::can_skip_on_device() const {
+  // In these cases the host decides from `Gradients::has` what to send or to queue.
+  const Plan& plan = *worker_->plan;
+  return backend_.gradient_mask() != nullptr && !group_ && !shares_one_model(plan) &&
+         !plan.options.quasi_global;
+}
+
+void Stepper::choose_gradients(double& lr, bool idle, const float* skip_flag) {
+  float skips = 0;
+  if (skip_flag != nullptr && !can_skip_on_device()) {
+    copy_bytes(&skips, std::exchange(skip_flag, nullptr), sizeof skips, backend_.device(), stream_);
+  }
+  tensors_.gradients().mask_with(skip_flag);
+
   const double max_norm = worker_->plan->options.clip_norm;
   const bool is_mixer = worker_->plan->role == Role::mixer;
   if (is_mixer) worker_->monitor->check_finite(first_pass(), tensors_.values());
-  Gradients& own = checked_gradients(idle || is_mixer);
+  Gradients& own = checked_gradients(idle || is_mixer || skips != 0);
   worker_->idle = idle;
   if (group_) {
     if (is_mixer) return group_->scatter_values();
@@ -91,11 +106,12 @@ void Stepper::choose_gradients(double& lr, bool idle) {
     clipped_->set(i, own.has(i) ? copy.at(i, layout.offset(i)) : nullptr);
   }
   clipped_->weight = own.weight;
+  clipped_->mask_with(skip_flag);
   worker_->gradients = &*clipped_;
 }
 
-Gradients& Stepper::checked_gradients(bool idle) {
-  if (idle) return *none_;
+Gradients& Stepper::checked_gradients(bool skips) {
+  if (skips) return *none_;
   Gradients& own = tensors_.gradients();
   if (!worker_->plan->options.skip_non_finite) {
     worker_->monitor->check_finite(first_pass(), own.vector());

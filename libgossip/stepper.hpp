@@ -20,8 +20,9 @@ class Stepper {
   void begin(bool workers_agree);
   /// Collective. Forgets the history, and begins again from tensors that are equal on all workers.
   void reset_history();
-  /// An idle worker has no gradient.
-  void step(double lr, bool idle);
+  /// An idle worker has no gradient. Nor has one whose `skip_flag`, in the back end's memory, is
+  /// given and not 0.
+  void step(double lr, bool idle, const float* skip_flag);
   /// Collective.
   void change_plan(std::shared_ptr<const Plan> next);
   /// Collective. All workers' tensors have been given one value, from which the run starts anew.
@@ -47,15 +48,18 @@ class Stepper {
   [[nodiscard]] Algorithm& algorithm() const { return *algorithm_; }
 
  private:
-  void choose_gradients(double& lr, bool idle);
+  void choose_gradients(double& lr, bool idle, const float* skip_flag);
+  /// Returns whether a step can be queued without the host knowing if it has gradients.
+  [[nodiscard]] bool can_skip_on_device() const;
   /// Returns the trainer's gradients, unless there are none or they are to be skipped.
-  Gradients& checked_gradients(bool idle);
+  Gradients& checked_gradients(bool skips);
   /// The pass that is the first to read the trainer's memory in a step.
   Pass& first_pass() { return group_ ? group_->pass() : worker_->pass; }
   [[nodiscard]] bool has_round(std::int64_t step) const;
 
   Backend& backend_;
   Tensors& tensors_;
+  Stream stream_;
   std::optional<Group> group_;
   std::unique_ptr<Worker> worker_;
   std::unique_ptr<Algorithm> algorithm_;

@@ -79,6 +79,13 @@ Layout check_parameters(const std::vector<Parameter>& parameters) {
   return layout;
 }
 
+void Gradients::mask_with(const float* flag) {
+  is_masked_ = flag != nullptr;
+  if (!is_masked_) return;
+  if (masked_.size() == 0) masked_ = backend_.allocate(on_host().size_bytes());
+  backend_.gradient_mask()->apply(masked_, for_kernels(), flag);
+}
+
 Tensors::Tensors(Backend& backend, std::vector<Parameter> parameters, const Rates& usual)
     : backend_(backend),
       parameters_(std::move(parameters)),

@@ -15,13 +15,24 @@ Layout check_parameters(const std::vector<Parameter>& parameters);
 /// A gradient for some of the tensors.
 class Gradients : public TensorTable<float*> {
  public:
-  using TensorTable::TensorTable;
+  explicit Gradients(Backend& backend) : TensorTable(backend), backend_(backend) {}
 
+  /// This does not take a mask into account, since the host does not know its flag.
   [[nodiscard]] bool has(std::size_t tensor) const { return (*this)[tensor] != nullptr; }
-  Vector vector() { return {.tensors = for_kernels()}; }
+  Vector vector() { return {.tensors = is_masked_ ? masked_.as<float*>().data() : for_kernels()}; }
+
+  /// Until the next call, kernels find no gradient if `*flag` is not 0. The back end must have a
+  /// gradient mask, unless `flag` is null. The table must not change while it is masked.
+  void mask_with(const float* flag);
+  [[nodiscard]] bool is_masked() const { return is_masked_; }
 
   /// Whatever reads the gradients multiplies them by this.
   double weight = 1;
+
+ private:
+  Backend& backend_;
+  Buffer masked_;
+  bool is_masked_ = false;
 };
 
 /// The trainer's own memory, as operands of a pass.

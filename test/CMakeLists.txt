@@ -22,7 +22,7 @@ endfunction()
 gossip_test_objects(test_main support/main.cpp)
 gossip_test_objects(tests_of_transports libgossip/join_test.cpp libgossip/transport_test.cpp)
 gossip_test_objects(tests_of_devices libgossip/resume_test.cpp libgossip/trajectories_test.cpp
-  libgossip/warnings_test.cpp)
+  libgossip/skip_flag_test.cpp libgossip/warnings_test.cpp)
 
 # Stands in for a suite that this build lacks, so that CTest lists it as skipped. Unless it is
 # OPTIONAL, it fails in CI.
@@ -89,6 +89,7 @@ set(gpu_suite cuda/kernels_test.cpp cuda/main.cpp cuda/model_test.cpp cuda/passe
   cuda/streams_test.cpp)
 add_executable(test_emulated ${gpu_suite} cuda/counts_test.cpp)
 gossip_configure(test_emulated)
+target_sources(test_emulated PRIVATE cuda/capture_test.cpp cuda/memory_test.cpp cuda/waiting_test.cpp)
 target_link_libraries(test_emulated PRIVATE tests_of_devices test_support gossip_app_emulated)
 add_test(NAME emulated COMMAND test_emulated)
 if(counts_traffic)
@@ -119,6 +120,9 @@ foreach(source programs/lifetime_host.cpp programs/mpi_host.cpp
   target_link_libraries(${program} PRIVATE gossip::gossip)
 endforeach()
 target_link_libraries(mpi_host PRIVATE MPI::MPI_CXX)
+add_executable(gpu_host programs/gpu_host.cpp)
+gossip_configure(gpu_host)
+target_link_libraries(gpu_host PRIVATE gossip_emulated MPI::MPI_CXX)
 
 # The plugin that the manual shows. It takes the library's symbols from the program.
 add_library(example_plugin MODULE ${PROJECT_SOURCE_DIR}/examples/plugin/plugin.cpp)

@@ -66,8 +66,8 @@ void advise_on_machines(const Communicator& world, const std::vector<Rank>& rank
       add("ranks share GPUs, unless Slurm shows each rank only its own; start one rank for each");
     }
     if (gpus > 0 && !local.front().transport.cuda_aware) {
-      add("this MPI is not CUDA-aware, so messages pass through the host; one that is may be "
-          "faster");
+      add("this MPI is not known to be CUDA-aware, so messages pass through the host; if it is, "
+          "--force-cuda-aware-mpi may be faster");
     }
   }
   for (const auto& [text, names] : hosts_by_advice) {

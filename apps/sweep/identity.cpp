@@ -24,6 +24,7 @@ Json Identifier::describe(const Settings& settings, const std::optional<Choices>
                                                        "keep-at-end",
                                                        "loader-threads",
                                                        "cuda-aware-mpi",
+                                                       "force-cuda-aware-mpi",
                                                        "trace-parameters",
                                                        "timeline",
                                                        "sgp-log"};

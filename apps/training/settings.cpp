@@ -65,6 +65,7 @@ Options options_of(const Settings& settings, Stream stream) {
   options.stream = stream;
   options.threads = static_cast<int>(settings.threads);
   options.cuda_aware_mpi = settings.cuda_aware_mpi;
+  options.force_cuda_aware_mpi = settings.force_cuda_aware_mpi;
   return options;
 }
 

@@ -75,6 +75,7 @@ struct Settings {
 
   std::string device = "auto";
   bool cuda_aware_mpi = true;
+  bool force_cuda_aware_mpi = false;
   double timeout = default_timeout;
 
   std::string link = "none";

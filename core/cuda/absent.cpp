@@ -1,5 +1,6 @@
 #include "core/cuda/entry.hpp"
 
+#include <gossip/capture.hpp>
 #include <gossip/error.hpp>
 
 namespace gossip {
@@ -16,5 +17,10 @@ void cuda::copy_and_wait(void* /*to*/, const void* /*from*/, std::size_t /*size*
                          Device /*device*/, Stream /*stream*/) {
   throw InputError(find_cuda_devices().why_none);
 }
+
+void refuse_graph_capture(Device /*device*/, Stream /*stream*/, const char* /*action*/) {}
+
+cuda::TransferScope::TransferScope(Device /*device*/) noexcept {}
+cuda::TransferScope::~TransferScope() = default;
 
 }  // namespace gossip

@@ -1,8 +1,9 @@
 #include "core/cuda/entry.hpp"
+#include "core/cuda/errors.hpp"
 
+#include <gossip/capture.hpp>
 #include <gossip/cuda.hpp>
 #include <gossip/error.hpp>
-#include <gossip/text.hpp>
 
 #include <fmt/format.h>
 
@@ -20,28 +21,55 @@ CudaDevices find_cuda_devices() {
                          cudaGetErrorString(status))};
 }
 
+void refuse_graph_capture(Device device, Stream stream, const char* action) {
+  if (!device.is_cuda()) return;
+  cuda::select(device);
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  const cudaError_t status = cudaStreamIsCapturing(stream, &capture);
+  // The default stream gives this error while a stream that it would wait for is capturing.
+  if (status == cudaErrorStreamCaptureImplicit) {
+    cuda::clear_error(status);
+  } else {
+    cuda::check(status, "asking whether a stream is capturing");
+    if (capture == cudaStreamCaptureStatusNone) return;
+  }
+  throw InputError(
+      fmt::format("cannot {} while a CUDA graph is being captured; capture only the forward and "
+                  "backward passes, and call the optimizer after each replay",
+                  action));
+}
+
 namespace cuda {
 namespace {
 
-/// A destructor cannot throw. A fault of the device is sticky, so the next call reports it.
-void forget(cudaError_t status) {
-  if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
-}
+// A new thread reports GPU 0 as current, but has no context until it calls cudaSetDevice.
+thread_local bool thread_has_context = false;
+thread_local cudaError_t unreported_error = cudaSuccess;
 
-void check_allocation(cudaError_t status, std::size_t size, const std::string& where) {
-  if (status != cudaErrorMemoryAllocation) return check(status, "allocating memory");
-  forget(status);
-  throw Error(
-      fmt::format("out of {} while allocating {}; use a smaller model, a shorter period "
-                  "with choco, or fewer workers on a GPU",
-                  where, format_bytes(static_cast<double>(size))));
+cudaError_t make_current(Device device) {
+  int current = 0;
+  cudaError_t status = cudaGetDevice(&current);
+  if (status != cudaSuccess || (thread_has_context && current == device.index)) return status;
+  status = cudaSetDevice(device.index);
+  if (status == cudaSuccess) thread_has_context = true;
+  return status;
 }
 
 }  // namespace
 
+void clear_error(cudaError_t status) noexcept {
+  if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
+}
+
+bool check_later(cudaError_t status) noexcept {
+  clear_error(status);
+  if (unreported_error == cudaSuccess) unreported_error = status;
+  return status == cudaSuccess;
+}
+
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
-  forget(status);
+  clear_error(status);
   const char* const remedy = status == cudaErrorNoKernelImageForDevice
                                  ? "build with this GPU in CMAKE_CUDA_ARCHITECTURES"
                                  : "an earlier kernel may be the cause: try compute-sanitizer";
@@ -50,29 +78,21 @@ void check(cudaError_t status, const char* action) {
 }
 
 void select(Device device) {
-  int current = 0;
-  check(cudaGetDevice(&current), "asking for the current GPU");
-  if (current != device.index) check(cudaSetDevice(device.index), "selecting a GPU");
+  check(std::exchange(unreported_error, cudaSuccess), "freeing memory or preparing a transfer");
+  check(make_current(device), "selecting a GPU");
 }
 
-Buffer allocate(Device device, std::size_t size, Stream stream) {
-  if (size == 0) return {nullptr, 0, device};
-  select(device);
-  void* memory = nullptr;
-  check_allocation(cudaMalloc(&memory, size), size, "memory on " + to_string(device));
-  const auto release = [](std::byte* bytes) { forget(cudaFree(bytes)); };
-  Buffer buffer(std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), release), size, device);
-  check(cudaMemsetAsync(memory, 0, size, stream), "clearing memory");
-  return buffer;
+TransferScope::TransferScope(Device device) noexcept {
+  // The context comes first, or changing the mode would create one on GPU 0.
+  if (!thread_has_context) check_later(make_current(device));
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  check_later(cudaThreadExchangeStreamCaptureMode(&mode));
+  previous_mode_ = mode;
 }
 
-Buffer allocate_pinned(std::size_t size) {
-  if (size == 0) return {};
-  void* memory = nullptr;
-  check_allocation(cudaMallocHost(&memory, size), size, "pinned host memory");
-  const auto release = [](std::byte* bytes) { forget(cudaFreeHost(bytes)); };
-  return {std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), release), size,
-          Device::cpu()};
+TransferScope::~TransferScope() {
+  auto mode = static_cast<cudaStreamCaptureMode>(previous_mode_);
+  check_later(cudaThreadExchangeStreamCaptureMode(&mode));
 }
 
 Buffer allocate_zeroed(Device device, std::size_t size) {
@@ -86,7 +106,7 @@ void copy_async(void* to, const void* from, std::size_t size, Stream stream) {
 }
 
 void copy_and_wait(void* to, const void* from, std::size_t size, Device device, Stream stream) {
-  select(device);
+  refuse_graph_capture(device, stream, "copy a tensor and wait for it");
   copy_async(to, from, size, stream);
   synchronize(stream);
 }
@@ -96,13 +116,13 @@ void synchronize(Stream stream) { check(cudaStreamSynchronize(stream), "waiting 
 std::shared_ptr<CUstream_st> make_stream() {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
-  return {stream, [](cudaStream_t made) { forget(cudaStreamDestroy(made)); }};
+  return {stream, [](cudaStream_t made) { clear_error(cudaStreamDestroy(made)); }};
 }
 
 Event::Event() {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "making an event");
-  event_.reset(event, [](cudaEvent_t made) { forget(cudaEventDestroy(made)); });
+  event_.reset(event, [](cudaEvent_t made) { clear_error(cudaEventDestroy(made)); });
 }
 
 void Event::record(Stream stream) {
@@ -112,7 +132,7 @@ void Event::record(Stream stream) {
 bool Event::has_fired() const {
   const cudaError_t status = cudaEventQuery(event_.get());
   if (status == cudaErrorNotReady) {
-    forget(status);
+    clear_error(status);
     return false;
   }
   check(status, "polling an event");

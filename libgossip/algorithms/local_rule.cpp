@@ -78,18 +78,31 @@ class AdamRule final : public LocalRule {
         m_(state.vector("adam.first")),
         v_(state.vector("adam.second")),
         steps_(state.counters("adam.steps")),
-        corrections_(backend) {}
+        corrections_(backend),
+        mask_(backend.gradient_mask()),
+        assumed_steps_(steps_.size()) {}
 
   void descend(Pass& pass, Vector target, Gradients& gradients, double rate) override {
     // As in PyTorch, a tensor counts only the steps in which it has a gradient.
     for (std::size_t i = 0; i < steps_.size(); ++i) {
+      assumed_steps_[i].reset();
       if (!gradients.has(i)) continue;
       const TensorRates& own = tensors_.rate_table()[i];
       corrections_.set(i, correction_after(++steps_[i], own.beta1, own.beta2));
+      assumed_steps_[i] = steps_[i];
     }
+    may_have_skipped_ = gradients.is_masked();
     pass.add(stages::Adam{tensors_.values(), gradients.vector(), m_, v_, tensors_.rates(),
                           corrections_.for_kernels(), static_cast<float>(rate), decoupled_, target,
                           static_cast<float>(gradients.weight)});
+  }
+
+  void update_step_counts() override {
+    if (!std::exchange(may_have_skipped_, false) || !mask_->was_set()) return;
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+      // A count that the trainer has overwritten since the step is left alone.
+      if (assumed_steps_[i] == steps_[i]) --steps_[i];
+    }
   }
 
  private:
@@ -108,6 +121,9 @@ class AdamRule final : public LocalRule {
   Vector v_;
   std::span<double> steps_;
   TensorTable<AdamCorrection> corrections_;
+  GradientMask* mask_;
+  std::vector<std::optional<double>> assumed_steps_;  // The counts that the last step wrote.
+  bool may_have_skipped_ = false;
   std::array<double, 3> cached_key_{};
   AdamCorrection cached_;
 };

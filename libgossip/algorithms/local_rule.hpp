@@ -17,6 +17,9 @@ class LocalRule {
   virtual void descend(Pass& pass, Vector target, Gradients& gradients, double rate) = 0;
   /// Adds what is left to do once the step's round has been applied.
   virtual void after_mixing(Pass& /*pass*/, double /*rate*/) {}
+  /// Stops counting the last step if its gradients turn out to have been masked. It must be called
+  /// before the next mask is applied, and before the counts are read.
+  virtual void update_step_counts() {}
 };
 
 /// A move divided by a smaller learning rate could overflow a float.

@@ -5,12 +5,26 @@
 #include "core/parcel.hpp"
 #include "libgossip/kernels/pass.hpp"
 
+#include <gossip/allocator.hpp>
+
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 namespace gossip {
+
+/// Applies a flag in device memory that says to skip the gradients, so that the host need not wait
+/// for it. Kernels skip a tensor whose gradient is null.
+class GradientMask {
+ public:
+  virtual ~GradientMask() = default;
+
+  /// Queues a copy of a table of pointers into `masked`, in which all are null if `*flag` is not 0.
+  virtual void apply(const Buffer& masked, float* const* table, const float* flag) = 0;
+  /// Waits for the last `apply`, and returns whether its flag was set.
+  virtual bool was_set() = 0;
+};
 
 /// Memory and kernels on one device, for one model. Work is done in the order of the calls, but
 /// only `download`, `squared_norm` and `wait` promise that it has been done when they return.
@@ -54,6 +68,9 @@ class Backend {
 
   virtual void wait() {}
 
+  /// Returns null if the host can read a flag without waiting.
+  virtual GradientMask* gradient_mask() { return nullptr; }
+
   /// What the transport is to send for `bytes`, once the work queued so far has written them.
   virtual Parcel outbound(const Buffer& bytes) { return {bytes}; }
   /// What it is to receive into, once that work has read them.
@@ -76,10 +93,13 @@ struct BackendRequest {
   /// The transport is to be given device memory as it is.
   bool direct_transfers = false;
   int threads = 1;
+  Allocator allocator{};
+  /// Some rank has direct transfers, so all cut their messages into large chunks.
+  bool large_chunks = false;
 };
 
 std::unique_ptr<Backend> make_backend(Layout layout, const BackendRequest& request);
-std::unique_ptr<Backend> make_cpu_backend(Layout layout, int threads = 1);
+std::unique_ptr<Backend> make_cpu_backend(Layout layout, int threads = 1, Allocator allocator = {});
 std::unique_ptr<Backend> make_cuda_backend(Layout layout, const BackendRequest& request);
 
 inline Vector flat(const Buffer& buffer) { return {.flat = buffer.as<float>().data()}; }

@@ -1,6 +1,7 @@
 // A pass is fused by running all its stages on one tile before moving to the next. Each operand
 // then comes from memory once, and the stages after the first find it in the nearest cache.
 #include "compressors/host/half_kernels.hpp"
+#include "core/allocator.hpp"
 #include "core/fork.hpp"
 #include "core/team.hpp"
 #include "libgossip/kernels/backend.hpp"
@@ -74,8 +75,10 @@ class alignas(64) Lane {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(Layout tensors, int threads)
-      : Backend(std::move(tensors)), lanes_(useful_threads(layout(), threads)) {}
+  CpuBackend(Layout tensors, int threads, Allocator allocator)
+      : Backend(std::move(tensors)),
+        allocator_(std::move(allocator)),
+        lanes_(useful_threads(layout(), threads)) {}
 
   [[nodiscard]] Device device() const override { return Device::cpu(); }
   [[nodiscard]] std::string description() const override {
@@ -86,7 +89,12 @@ class CpuBackend final : public Backend {
     return host_memory() / local_workers;
   }
 
-  Buffer allocate(std::size_t bytes) override { return Buffer::on_host(bytes); }
+  Buffer allocate(std::size_t bytes) override {
+    Buffer buffer = try_allocator(allocator_, device(), bytes, nullptr);
+    if (buffer.data() == nullptr) return Buffer::on_host(bytes);
+    std::ranges::fill(buffer.as(), std::byte{0});
+    return buffer;
+  }
   void upload(const Buffer& to, std::span<const std::byte> from) override {
     std::copy(from.begin(), from.end(), to.data());
   }
@@ -142,6 +150,7 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  Allocator allocator_;
   std::vector<Lane> lanes_;
   Division undivided_ = divide_tiles(layout(), 1);
   // A tensor stays with its thread, whose encoder remembers its threshold.
@@ -154,8 +163,8 @@ class CpuBackend final : public Backend {
 }  // namespace
 }  // namespace cpu
 
-std::unique_ptr<Backend> make_cpu_backend(Layout layout, int threads) {
-  return std::make_unique<cpu::CpuBackend>(std::move(layout), threads);
+std::unique_ptr<Backend> make_cpu_backend(Layout layout, int threads, Allocator allocator) {
+  return std::make_unique<cpu::CpuBackend>(std::move(layout), threads, std::move(allocator));
 }
 
 }  // namespace gossip

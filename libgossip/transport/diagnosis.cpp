@@ -32,7 +32,7 @@ Diagnosis diagnose(Communicator& world) {
   constexpr double enough_seconds = 0.1;
   const Transport& transport = *world.state().transport;
   Diagnosis found{transport.thread_level(), transport.progresses_in_background(),
-                  transport.takes_device_memory()};
+                  transport.takes_device_memory(/*forced=*/false)};
   if (world.size() == 1) return found;
   Channel channel = open_channel(world);
   found.latency = time_shift(world, channel, 0, 51);

@@ -16,6 +16,9 @@ namespace {
 // queues behind the bulk data going the other way, and then the two directions take turns.
 constexpr std::size_t remote_chunk_bytes = std::size_t{60} << 10;
 constexpr std::size_t local_chunk_bytes = std::size_t{1} << 20;
+// A CUDA-aware MPI pays for a handshake and a device copy with every chunk, and pipelines by
+// itself.
+constexpr std::size_t large_chunk_bytes = std::size_t{4} << 20;
 constexpr std::size_t window = 64;  // the bits of Operation::ended_later
 constexpr std::size_t usual_operations = 128;
 
@@ -42,7 +45,9 @@ MpiEngine::MpiEngine(MPI_Comm comm, std::vector<bool> is_local)
 }
 
 MpiEngine::Handle MpiEngine::post(const Route& route, Parcel parcel) {
-  const std::size_t chunk_bytes = is_local_[route.peer] ? local_chunk_bytes : remote_chunk_bytes;
+  const std::size_t chunk_bytes = parcel.large_chunks     ? large_chunk_bytes
+                                  : is_local_[route.peer] ? local_chunk_bytes
+                                                          : remote_chunk_bytes;
   // The receiver cannot know that a message is short, so the sender fills up with empty chunks.
   const std::size_t room = std::max({parcel.room, parcel.bytes.size(), std::size_t{1}});
   const Handle handle = operations_.add({.route = route,
@@ -81,6 +86,12 @@ bool MpiEngine::poll() {
 void MpiEngine::release(Handle handle) {
   operations_[handle].released = true;
   if (is_done(handle)) operations_.remove(handle);
+}
+
+std::optional<MpiEngine::Handle> MpiEngine::oldest_gated() const {
+  const auto found = std::ranges::find_if(
+      active_, [&](Handle handle) { return operations_[handle].parcel.gate != nullptr; });
+  return found == active_.end() ? std::nullopt : std::optional(*found);
 }
 
 void MpiEngine::start_chunks() {

@@ -30,6 +30,8 @@ class MpiEngine {
   [[nodiscard]] bool is_idle() const { return active_.empty(); }
   /// The unfinished transfer that was posted first.
   [[nodiscard]] Handle oldest() const { return active_.front(); }
+  /// The same among those that involve a GPU, if there is one.
+  [[nodiscard]] std::optional<Handle> oldest_gated() const;
   [[nodiscard]] bool is_done(Handle handle) const { return operations_[handle].is_done(); }
   [[nodiscard]] int peer(Handle handle) const { return operations_[handle].route.peer; }
   [[nodiscard]] std::size_t transferred(Handle handle) const {

@@ -46,7 +46,11 @@ bool mpi_is_running() {
 // MPI_Finalize waits for all ranks, with no deadline. So it is called only once they are known to
 // be on their way; otherwise the launcher ends the job when it sees this process go.
 void finalize_at_exit(int status, void* /*unused*/) {
-  if (is_forked_child() || !mpi_is_running() || MpiTransport::any_failed()) return;
+  // MPICH's launcher would kill the rank that is missing, and then report success.
+  constexpr int peer_lost = 4;
+  if (is_forked_child() || !mpi_is_running()) return;
+  if (status == 0 && MpiTransport::failed_at_exit()) abort_job(peer_lost);
+  if (MpiTransport::any_failed()) return;
   try {
     if (whole_job != nullptr) {
       Communicator::State& state = whole_job->state();
@@ -61,8 +65,6 @@ void finalize_at_exit(int status, void* /*unused*/) {
     }
     main_thread->finalize();
   } catch (const Error&) {
-    // MPICH's launcher would kill the rank that is missing, and then report success.
-    constexpr int peer_lost = 4;
     if (status == 0) abort_job(peer_lost);
   }
 }

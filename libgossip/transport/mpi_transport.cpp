@@ -1,5 +1,8 @@
 #include "libgossip/transport/mpi_transport.hpp"
 
+#include "core/cuda/entry.hpp"
+#include "libgossip/transport/cuda_aware.hpp"
+
 #include <gossip/error.hpp>
 #include <gossip/launcher.hpp>
 
@@ -9,15 +12,24 @@
 #include <atomic>
 #include <cstdlib>
 
-// An extension of Open MPI and MPICH. Weak, so that it is null with an MPI that lacks it.
-extern "C" [[gnu::weak]] int MPIX_Query_cuda_support();  // NOLINT(readability-*)
-
 namespace gossip {
 namespace {
 
 std::atomic<bool> some_transport_failed = false;
 std::atomic<bool> process_is_exiting = false;
+std::atomic<bool> gpu_transfer_failed_at_exit = false;
 constexpr int multiple_threads = 3;
+
+// Any MPI call may advance any transfer of the process, so all transports share this.
+constexpr int no_gpu = -1;
+std::atomic<int> gpu_of_last_transfer = no_gpu;
+
+/// Every thread holds this while it polls MPI.
+std::optional<cuda::TransferScope> scope_for_gpu_transfers() {
+  const int gpu = gpu_of_last_transfer;
+  if (gpu == no_gpu || CudaExitHook::have_run()) return std::nullopt;
+  return std::optional<cuda::TransferScope>(std::in_place, Device::cuda(gpu));
+}
 
 // A rank that has waited for less than this tells a roll call that it is running.
 constexpr double brief_wait_seconds = 0.25;
@@ -81,12 +93,15 @@ MpiTransport::MpiTransport(MPI_Comm comm, double timeout) : timeout_(timeout) {
 }
 
 MpiTransport::~MpiTransport() {
+  exit_hook_.reset();
   if (!engine_) return;  // MPI_Finalize came first
   MPI_Comm_delete_attr(MPI_COMM_SELF, finalize_hook_);
   MPI_Comm_free_keyval(&finalize_hook_);
 }
 
 bool MpiTransport::any_failed() { return some_transport_failed; }
+
+bool MpiTransport::failed_at_exit() { return gpu_transfer_failed_at_exit; }
 
 int MpiTransport::thread_level() const {
   int level = MPI_THREAD_SINGLE;
@@ -97,9 +112,7 @@ int MpiTransport::thread_level() const {
                                           : 0;
 }
 
-bool MpiTransport::takes_device_memory() const {
-  return MPIX_Query_cuda_support != nullptr && MPIX_Query_cuda_support() == 1;
-}
+bool MpiTransport::takes_device_memory(bool forced) const { return forced || mpi_is_cuda_aware(); }
 
 std::string MpiTransport::name() const { return mpi_library(); }
 
@@ -113,6 +126,7 @@ MPI_Comm MpiTransport::duplicate(MPI_Comm comm) const {
 }
 
 void MpiTransport::await_setup(MPI_Request& request, std::shared_ptr<void> memory) const {
+  const auto scope = scope_for_gpu_transfers();
   const double start = now();
   for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done == 0;) {
     if (now() - start > timeout_) {
@@ -143,6 +157,7 @@ auto MpiTransport::guarded(const Action& action) {
   if (!owner_.is_this_one()) throw Error(forked_child_message);
   const std::lock_guard lock(mutex_);
   if (failure_) throw PeerError(*failure_);
+  const auto scope = scope_for_gpu_transfers();
   try {
     return action();
   } catch (const std::exception& error) {
@@ -153,6 +168,13 @@ auto MpiTransport::guarded(const Action& action) {
 }
 
 Transport::Handle MpiTransport::post(const Route& route, Parcel parcel) {
+  if (parcel.gate && parcel.gate->device().is_cuda() && owner_.is_this_one()) {
+    gpu_of_last_transfer = parcel.gate->device().index;
+    std::call_once(exit_hook_added_, [this] {
+      exit_hook_.emplace(CudaExitHook::Stage::transports,
+                         [this](int status) { finish_gpu_transfers(status); });
+    });
+  }
   const Handle handle = guarded([&] { return engine_->post(route, std::move(parcel)); });
   if (thread_) thread_->rouse();
   return handle;
@@ -203,6 +225,7 @@ ProgressThread::Outcome MpiTransport::poll_in_background() noexcept {
   // A waiting caller holds the lock, and drives the transfers itself.
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return waiting;
+  const auto scope = scope_for_gpu_transfers();
   try {
     if (!process_is_exiting) roll_call_->serve();
     if (failure_ || engine_->is_idle()) return idle;
@@ -265,6 +288,25 @@ std::string MpiTransport::explain(RollCall::Cause cause, int peer) const {
                               : thread_             ? "does not answer, so it is dead or frozen"
                                                     : "is dead, hung or very slow";
   return fmt::format("{} {}: look at its output, or raise the timeout", subject, finding);
+}
+
+void MpiTransport::finish_gpu_transfers(int exit_status) noexcept {
+  const bool had_failed = some_transport_failed;
+  try {
+    guarded([&] {
+      // After an error, the peers may never come.
+      std::optional<ShutdownScope> shutdown;
+      if (exit_status == 0 && !had_failed) {
+        shutdown.emplace(*this);
+      } else {
+        timeout_ = std::min(timeout_, farewell_seconds);
+      }
+      drive({"the last transfers"}, [&] { return engine_->oldest_gated(); });
+    });
+  } catch (const std::exception&) {
+    // A transport that MPI_Finalize has closed throws too, but it has not failed.
+    if (!had_failed && some_transport_failed) gpu_transfer_failed_at_exit = true;
+  }
 }
 
 void MpiTransport::close() noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/fork.hpp"
+#include "libgossip/transport/cuda_exit.hpp"
 #include "libgossip/transport/mpi_engine.hpp"
 #include "libgossip/transport/progress_thread.hpp"
 #include "libgossip/transport/roll_call.hpp"
@@ -39,12 +40,14 @@ class MpiTransport final : public Transport {
   void progress() override;
   [[nodiscard]] bool progresses_in_background() const override { return thread_ != nullptr; }
   [[nodiscard]] int thread_level() const override;
-  [[nodiscard]] bool takes_device_memory() const override;
+  [[nodiscard]] bool takes_device_memory(bool forced) const override;
   void set_timeout(double seconds) override { timeout_ = seconds; }
   [[nodiscard]] double timeout() const override { return timeout_; }
 
   /// Whether any transport of this process has failed. MPI_Finalize might then never return.
   static bool any_failed();
+  /// Returns true if a GPU's last transfers could not be finished after the process began to exit.
+  static bool failed_at_exit();
 
  private:
   /// Runs `action` on the engine under the lock. If it throws, the transport is dead.
@@ -62,6 +65,8 @@ class MpiTransport final : public Transport {
   /// if the peer is heard from meanwhile, or if the wait may outlast the timeout.
   void investigate(int peer, const Purpose& purpose);
   [[nodiscard]] std::string explain(RollCall::Cause cause, int peer) const;
+  /// Finishes the transfers that involve a GPU, so that nothing calls CUDA after its shutdown.
+  void finish_gpu_transfers(int exit_status) noexcept;
   void close() noexcept;
 
   OwningProcess owner_;
@@ -77,6 +82,8 @@ class MpiTransport final : public Transport {
   std::shared_ptr<RollCall> roll_call_;
   std::optional<std::string> failure_;
   std::unique_ptr<ProgressThread> thread_;
+  std::once_flag exit_hook_added_;
+  std::optional<CudaExitHook> exit_hook_;
 };
 
 }  // namespace gossip

@@ -36,6 +36,7 @@ Transfer Channel::receive(int peer, Parcel parcel) {
 
 Transfer Channel::post(Direction direction, int peer, Parcel parcel) {
   const Route route{direction, members_ ? (*members_)[peer] : peer, id_};
+  parcel.large_chunks = large_chunks_;
   const double start = transport_->observer ? transport_->now() : 0;
   Transfer transfer(transport_, transport_->post(route, std::move(parcel)));
   if (transport_->observer)

@@ -73,8 +73,8 @@ class Transport {
   [[nodiscard]] virtual bool progresses_in_background() const = 0;
   /// As `Diagnosis` has it.
   [[nodiscard]] virtual int thread_level() const { return -1; }
-  /// Whether parcels may be in CUDA memory.
-  [[nodiscard]] virtual bool takes_device_memory() const { return false; }
+  /// Whether parcels may be in CUDA memory. With `forced`, the user has vouched for MPI.
+  [[nodiscard]] virtual bool takes_device_memory(bool /*forced*/) const { return false; }
   virtual void set_timeout(double seconds) = 0;
   [[nodiscard]] virtual double timeout() const = 0;
   [[nodiscard]] virtual double now() const;
@@ -145,6 +145,9 @@ class Channel {
   Channel(std::shared_ptr<Transport> transport, int id, Members members = nullptr)
       : transport_(std::move(transport)), id_(id), members_(std::move(members)) {}
 
+  /// See `Parcel::large_chunks`. All workers on the channel must choose the same.
+  void set_large_chunks(bool large) { large_chunks_ = large; }
+
   [[nodiscard]] Transfer send(int peer, Parcel parcel);
   [[nodiscard]] Transfer receive(int peer, Parcel parcel);
   /// As the transport's.
@@ -163,6 +166,7 @@ class Channel {
   std::shared_ptr<Transport> transport_;
   int id_;
   Members members_;
+  bool large_chunks_ = false;
   std::uint64_t bits_sent_ = 0;
   double seconds_waited_ = 0;
 };

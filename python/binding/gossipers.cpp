@@ -1,4 +1,5 @@
 // Memory comes as bare addresses. The Python half checks the arrays, and keeps them alive.
+#include "allocator.hpp"
 #include "binding.hpp"
 #include "shutdown.hpp"
 
@@ -64,6 +65,13 @@ void bind_options(nb::module_& module) {
       .def_rw("broadcast_parameters", &Options::broadcast_parameters)
       .def_rw("threads", &Options::threads)
       .def_rw("cuda_aware_mpi", &Options::cuda_aware_mpi)
+      .def_rw("force_cuda_aware_mpi", &Options::force_cuda_aware_mpi)
+      .def(
+          "_set_allocator",
+          [](Options& self, const std::optional<nb::callable>& allocate) {
+            self.allocator = allocate ? allocator_from(*allocate) : Allocator();
+          },
+          "allocate"_a.none())
       .def_prop_rw(
           "stream", [](const Options& self) { return std::bit_cast<Address>(self.stream); },
           [](Options& self, Address stream) { self.stream = std::bit_cast<Stream>(stream); })
@@ -158,14 +166,16 @@ StepResult mix(Engine<Mixer>& self) {
   return self.mix();
 }
 
-StepResult step(Engine<Optimizer>& self, const std::vector<Address>& gradients) {
+StepResult step(Engine<Optimizer>& self, const std::vector<Address>& gradients, Address skip_flag) {
   self.may_have_requests = self.asynchronous;
   for (std::size_t i = 0; i < self.parameters.size(); ++i) {
     const View& value = self.parameters[i].value;
     const auto* const data = std::bit_cast<const float*>(gradients.at(i));
     self.set_gradient(i, {data, data == nullptr ? 0 : value.size, value.device});
   }
-  return self.step();
+  if (skip_flag == 0) return self.step();
+  const Device device = self.parameters.front().value.device;
+  return self.step_unless({std::bit_cast<const float*>(skip_flag), 1, device});
 }
 
 template <class Number>
@@ -229,7 +239,8 @@ void bind_gossipers(nb::module_& module) {
 
   bind_engine<Mixer>(module, "Mixer").def("mix", &mix, WithoutGil());
   bind_engine<Optimizer>(module, "Optimizer")
-      .def("step", &step, "gradients"_a, WithoutGil())
+      .def("step", &step, "gradients"_a, "skip_flag"_a = 0, WithoutGil())
+      .def("update_step_counts", &Optimizer::update_step_counts, WithoutGil())
       .def("broadcast_state", &Optimizer::broadcast_state, "root"_a, WithoutGil())
       .def("lr", &Optimizer::lr)
       .def("set_lr", &Optimizer::set_lr, "lr"_a)

@@ -1,4 +1,5 @@
 #include "binding.hpp"
+#include "shutdown.hpp"
 
 #include <gossip/version.hpp>
 
@@ -12,6 +13,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names and copies
   const nb::exception<PeerError> peer_error(module, "PeerError", error);
   const nb::exception<NonFiniteError> non_finite_error(module, "NonFiniteError", error);
   module.attr("version") = std::string(version());
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(&python::note_python_exit));
 
   python::bind_catalogues(module);
   python::bind_communicator(module);

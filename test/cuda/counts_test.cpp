@@ -87,6 +87,7 @@ TEST_CASE("whichever CUDA call fails, an Error comes out") {
         optimizer.step();
         optimizer.step();
         optimizer.average_parameters();
+        optimizer.step();  // It reports a failure to free the scratch, which could not be thrown.
         if (world.rank() == 0) all_tried = emulator::fail_call(0);
       });
     } catch (const Error& error) {

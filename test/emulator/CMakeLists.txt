@@ -2,10 +2,10 @@
 # these, and they are never installed.
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
-add_library(emulator STATIC blocks.cpp runtime.cpp shared_memory.cpp traffic.cpp)
+add_library(emulator STATIC blocks.cpp mpi.cpp runtime.cpp shared_memory.cpp traffic.cpp)
 gossip_configure(emulator)
 target_include_directories(emulator BEFORE PUBLIC include ${PROJECT_SOURCE_DIR})
-target_link_libraries(emulator PRIVATE Boost::context)
+target_link_libraries(emulator PRIVATE Boost::context MPI::MPI_CXX)
 
 get_property(library_sources GLOBAL PROPERTY gossip_library_CUDA)
 get_property(app_sources GLOBAL PROPERTY gossip_app_CUDA)

@@ -56,9 +56,12 @@ class Arena {
     return place;
   }
 
+  /// Work that still reads the memory finds NaN or zeros, and no longer its data.
   void free(void* memory) {
     const auto found = allocations_.find(static_cast<char*>(memory));
     if (found == allocations_.end()) die("cudaFree of memory that is not allocated");
+    const Access access(*this);
+    std::memset(memory, 0xFF, std::min(found->second.size, 2 * page));
     ASAN_POISON_MEMORY_REGION(memory, found->second.size);
     // Pages that are given back make changing the protection cheap again.
     if (found->second.size > page) {
@@ -66,6 +69,12 @@ class Arena {
       madvise(first, (found->first + found->second.size - first) / page * page, MADV_DONTNEED);
     }
     allocations_.erase(found);
+  }
+
+  [[nodiscard]] std::size_t allocated_bytes() const {
+    std::size_t total = 0;
+    for (const auto& [start, allocation] : allocations_) total += allocation.size;
+    return total;
   }
 
   /// The allocation that holds the address, or null.

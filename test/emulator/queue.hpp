@@ -16,6 +16,8 @@ struct Mark {
   std::uint64_t position = 0;
 
   [[nodiscard]] bool is_reached() const;
+  /// Returns whether reaching it would run work that is still busy.
+  [[nodiscard]] bool is_behind_busy_work() const;
   void reach() const;
 };
 
@@ -23,7 +25,12 @@ struct Mark {
 /// runs first, ahead of its own earlier work. So a missing wait fails, in either direction.
 class Queue : public std::enable_shared_from_this<Queue> {
  public:
-  void add(std::function<void()> work) { pending_.push_back({std::move(work), {}}); }
+  /// How many entries of all queues may be busy.
+  static inline int busy_work = 0;
+
+  void add(std::function<void()> work, std::function<bool()> is_busy = nullptr) {
+    pending_.push_back({std::move(work), {}, std::move(is_busy)});
+  }
   void add_wait(const Mark& mark) { pending_.push_back({nullptr, mark}); }
   Mark end() { return {shared_from_this(), done_ + pending_.size()}; }
 
@@ -33,6 +40,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   struct Entry {
     std::function<void()> work;
     Mark awaited;
+    std::function<bool()> is_busy{};
   };
 
   void run_to(std::uint64_t position) {  // NOLINT(misc-no-recursion): waits form no cycle
@@ -51,6 +59,17 @@ class Queue : public std::enable_shared_from_this<Queue> {
 };
 
 inline bool Mark::is_reached() const { return !queue || queue->done_ >= position; }
+
+inline bool Mark::is_behind_busy_work() const {  // NOLINT(misc-no-recursion)
+  if (is_reached()) return false;
+  // Streams that wait for each other in turn would otherwise be walked exponentially often.
+  if (Queue::busy_work == 0) return false;
+  for (std::uint64_t next = queue->done_; next < position; ++next) {
+    const Queue::Entry& entry = queue->pending_[next - queue->done_];
+    if ((entry.is_busy && entry.is_busy()) || entry.awaited.is_behind_busy_work()) return true;
+  }
+  return false;
+}
 
 inline void Mark::reach() const {  // NOLINT(misc-no-recursion)
   if (queue) queue->run_to(position);

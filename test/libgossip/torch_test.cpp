@@ -7,6 +7,7 @@
 #include <torch/optim/sgd.h>
 #undef CHECK  // LibTorch's
 
+#include "test/libgossip/stand_in_streams.hpp"
 #include "test/support/checks.hpp"
 #include "test/support/scratch_file.hpp"
 
@@ -237,6 +238,64 @@ TEST_CASE("freezing, thawing and moving keep the momentum, also across a checkpo
       optimizer = std::make_unique<TorchOptimizer>(world, *ours, options);
       CHECK(optimizer->load(folder.path())->step == 3 * (phase + 1));
     }
+  });
+}
+
+TEST_CASE("every call, and the end of averaged(), is ordered with the current stream") {
+  const ScratchFolder folder;
+  const StandInStreams streams;
+  simulate(2, [&](const Communicator& world) {
+    // The scratch of averaged() is dropped right after the tensors get their own values back.
+    Options options;
+    options.allocator = [](Device device, std::size_t size, Stream /*stream*/) {
+      const Buffer memory = Buffer::on_host(size);
+      return Buffer({memory.data(), [memory](std::byte*) { StandInStreams::log += "free; "; }},
+                    size, device);
+    };
+    Network network(1);
+    TorchOptimizer optimizer(world, network, options);
+    train(network, optimizer, 2, world.rank());
+    StandInStreams::current = 1;
+    const std::vector<std::function<void()>> calls{[&] { optimizer.step(); },
+                                                   [&] { optimizer.join(); },
+                                                   [&] { optimizer.set_peers(1); },
+                                                   [&] { optimizer.consensus_distance(); },
+                                                   [&] { optimizer.average_parameters(); },
+                                                   [&] { optimizer.broadcast_parameters(); },
+                                                   [&] { optimizer.broadcast_state(); },
+                                                   [&] { optimizer.reset_state(); },
+                                                   [&] { optimizer.save(folder.path()); },
+                                                   [&] { optimizer.load(folder.path()); }};
+    const auto check_log = [](const char* middle) {
+      const std::string log = std::exchange(StandInStreams::log, "");
+      CHECK_MESSAGE((log.starts_with("0 waits for 1; ") &&
+                     log.ends_with(middle + std::string("1 waits for 0; "))),
+                    log);
+      CHECK(StandInStreams::current == 1);
+    };
+    StandInStreams::log.clear();
+    for (const auto& call : calls) {
+      call();
+      check_log("");
+    }
+    {
+      const auto average = optimizer.averaged();
+      check_log("");
+    }
+    check_log("free; ");
+  });
+}
+
+TEST_CASE("state can come from LibTorch's allocator, and changes no result") {
+  simulate(2, [](const Communicator& world) {
+    const auto final_values = [&](const Allocator& allocator) {
+      Network network(1);
+      TorchOptimizer optimizer(world, network, {.allocator = allocator});
+      train(network, optimizer, 3, 100 * world.rank());
+      return network.all();
+    };
+    const c10::Stream stream = TorchTensors(Network(1)).current_stream();
+    CHECK(final_values(torch_detail::allocator_on(stream)).equal(final_values(nullptr)));
   });
 }
 

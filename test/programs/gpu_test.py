@@ -52,6 +52,41 @@ class GpuTest(ProgramTest):
             output = self.call(BIN / "test_emulated", "-ts=streams", "-nc", ranks=2, env=env)
             self.assertEqual(output.stdout.count("Status: SUCCESS"), 2)
 
+    def test_only_an_mpi_that_answers_at_run_time_is_trusted_unless_forced(self):
+        flags = (*QUADRATIC, "--steps", 2, "--device", "cuda")
+        for library, support, switches, words in (
+            ("Open MPI v4.1.6, package: Open MPI", "claimed", (), "pinned memory"),
+            ("MVAPICH2 Version      :\t2.3.7", "claimed", (), "pinned memory"),
+            ("MPICH Version:      4.2.0", "1", (), "CUDA-aware MPI"),
+            ("Open MPI v4.1.6", "1", ("--force-cuda-aware-mpi",), "CUDA-aware MPI"),
+        ):
+            env = {"GOSSIP_EMULATE_CUDA_AWARE_MPI": support, "GOSSIP_EMULATE_MPI_LIBRARY": library}
+            run = self.train(*flags, *switches, program=EMULATED, ranks=2, env=env)
+            self.assertIn(words, run.summary["hardware"]["device"], library)
+        both = ("--force-cuda-aware-mpi", "--no-cuda-aware-mpi")
+        self.assert_refused("both forced and turned off", *QUADRATIC, *both)
+
+    def assert_scenarios_pass(self, *scenarios, environments=({}, CUDA_AWARE)):
+        for env in environments:
+            output = self.call(BIN / "gpu_host", *scenarios, ranks=2, env=env)
+            self.assertEqual(output.stdout.count("passed"), 2 * len(scenarios), output.stderr)
+
+    def test_an_overlapped_step_does_not_wait_for_the_backward_pass(self):
+        self.assert_scenarios_pass("no-wait")
+
+    def test_transfers_continue_during_a_graph_capture(self):
+        self.assert_scenarios_pass("capture")
+
+    def test_a_cuda_aware_mpi_gets_a_context_and_large_chunks(self):
+        self.assert_scenarios_pass("context", "large-chunks", environments=[CUDA_AWARE])
+
+    def test_exit_with_a_live_optimizer_finalizes_mpi(self):
+        self.assert_scenarios_pass("exit")
+        self.assert_scenarios_pass("exit-adpsgd", environments=[{}])
+
+    def test_exit_with_a_round_that_cannot_end_fails_the_job(self):
+        self.call(BIN / "gpu_host", "exit-alone", ranks=2, env={}, status=4)
+
     def test_a_model_that_exhausts_the_device_is_one_message(self):
         flags = ("--data", self.write_data(), "--model", "mlp:12000:12000", "--device", "cuda")
         run = self.train(*flags, program=EMULATED, status=1)

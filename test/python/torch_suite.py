@@ -188,5 +188,6 @@ class TorchTest(unittest.TestCase):
         self.assertRaisesRegex(InputError, "unknown topology", SGD, weights, topology="mesh")
 
 
-tests = sys.argv[2:] or ["__main__", "torch_changes", "torch_checkpoints", "torch_features"]
+modules = ["__main__", "torch_changes", "torch_checkpoints", "torch_features", "torch_streams"]
+tests = sys.argv[2:] or modules
 unittest.main(None, argv=[sys.argv[0], *tests], failfast=True)

@@ -17,9 +17,11 @@ void check(cudaError_t status, const char* action);
 /// that was never used would make a context there.
 void select(Device device);
 
-/// Device memory, zeroed in the order of `stream`.
+/// Device memory, zeroed in the order of `stream`. It may outlive that stream, since freeing it
+/// waits for all work queued on the device.
 Buffer allocate(Device device, std::size_t size, Stream stream);
-/// Page-locked host memory, which copies can use without blocking. It is not zeroed.
+/// Page-locked host memory, which copies can use without blocking. It is not zeroed. Freeing it
+/// waits for the device that is current now.
 Buffer allocate_pinned(std::size_t size);
 
 /// Queues a copy. Host memory must be pinned, and stay as it is until the copy has run.

@@ -57,16 +57,18 @@ class [[nodiscard]] AveragedScope {
 
  private:
   friend class Gossiper;
-  explicit AveragedScope(std::shared_ptr<Replica> replica);
+  AveragedScope(std::shared_ptr<Replica> replica, std::shared_ptr<void> held);
 
+  std::shared_ptr<void> held_;
   std::shared_ptr<Replica> replica_;
 };
 
 /// What everything that gossips a worker's tensors has in common. Between calls the tensors hold
 /// that worker's de-biased parameters; nothing touches them, and the trainer may edit them. An edit
 /// counts in full under `sgp`, `dpsgd`, `choco` and `allreduce`; otherwise call `reset_state`.
-/// On a GPU that holds in the order of `Options::stream`. Destroying it does not wait, except that
-/// on a GPU, and under `adpsgd`, the transfers in flight are let end.
+/// On a GPU that holds in the order of `Options::stream`, and calls throw an InputError while that
+/// stream is capturing a graph. Destroying it does not wait, except that on a GPU, and under
+/// `adpsgd`, the transfers in flight are let end.
 class Gossiper {
  public:
   Gossiper(const Gossiper&) = delete;
@@ -140,6 +142,8 @@ class Gossiper {
   ~Gossiper() = default;
 
   [[nodiscard]] Replica& replica() const { return *replica_; }
+  /// As `averaged`. The scope keeps `held` until it has given the tensors their own values back.
+  AveragedScope averaged_holding(std::shared_ptr<void> held);
 
  private:
   std::shared_ptr<Replica> replica_;

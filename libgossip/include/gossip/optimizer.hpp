@@ -33,6 +33,11 @@ class Optimizer : public Gossiper {
 
   /// Collective, but it waits for its peers only. Takes a step along the current gradients.
   StepResult step();
+  /// The same, but if the one float in `flag` is not 0, this worker mixes as if it had no
+  /// gradients. The flag is on the tensors' device, like the `found_inf` of a loss scaler, and is
+  /// read in stream order. The host waits for it only where the algorithm depends on it: in a
+  /// group, with quasi-global momentum, and where workers share one model.
+  StepResult step_unless(ConstView flag);
 
   /// As the Gossiper's. Where workers share one model, as under `allreduce`, one that has joined
   /// takes the others' steps, at their rate.
@@ -69,8 +74,11 @@ class Optimizer : public Gossiper {
   /// The momentum of `sgd`, one tensor after the other, to read or edit between steps. It is empty
   /// if there is none, or a group shares it. `load` replaces it.
   [[nodiscard]] Buffer momentum() const;
-  /// The same for `adam` and `adamw`.
+  /// The same for `adam` and `adamw`. It calls `update_step_counts`.
   [[nodiscard]] AdamState adam_state() const;
+  /// On a GPU, Adam's `steps` count a `step_unless` before the host knows its flag. This waits for
+  /// that flag and corrects them, as every collective call does.
+  void update_step_counts() const;
 };
 
 }  // namespace gossip

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <gossip/allocator.hpp>
 #include <gossip/compressor.hpp>
 #include <gossip/device.hpp>
 #include <gossip/mixing.hpp>
@@ -87,7 +88,8 @@ struct Options {
   /// For tensors on a GPU: all work on them is ordered on this stream, which must outlive the
   /// optimizer. This and the next may differ between workers.
   Stream stream = nullptr;
-  /// Give device memory straight to an MPI that says it is CUDA-aware.
+  /// Give device memory straight to an MPI that reports at run time that it is CUDA-aware. Only
+  /// Open MPI 5 or later and MPICH do; see `force_cuda_aware_mpi` for the others.
   bool cuda_aware_mpi = true;
 
   /// A worker whose gradient holds a NaN or an infinity takes no local step, but still mixes. This
@@ -98,6 +100,13 @@ struct Options {
   /// local step once more, which predicts the next step if there is momentum. It takes one more
   /// copy of the model, and has no effect without overlap.
   bool extrapolate = false;
+
+  /// Give MPI device memory without asking it. An MPI that cannot take it will crash. This and the
+  /// next may differ between workers.
+  bool force_cuda_aware_mpi = false;
+  /// Provides the memory for state and messages on the tensors' device. If unset, the library
+  /// allocates it.
+  Allocator allocator{};
 };
 
 /// What options come to for a number of workers.

@@ -7,17 +7,17 @@
 #include <gossip/text.hpp>
 #include <gossip/torch_checkpoints.hpp>
 #include <gossip/torch_collectives.hpp>
+#include <gossip/torch_streams.hpp>
 
 #include <ATen/autocast_mode.h>
-#include <c10/core/Event.h>
 
 namespace gossip {
 
 /// In place of `torch::optim::SGD` or `Adam`. Buffers stay with their worker, and are averaged and
 /// saved with the model. Before each collective call it looks for changes to the module: after
 /// weights are loaded it resets the gossip, and after parameters are frozen, thawed or moved it
-/// rebuilds it. On a GPU it works on the stream that is current when it is made; a step is ordered
-/// with whichever is current then.
+/// rebuilds it. On a GPU it works on the stream that is current when it is made; every call is
+/// ordered with whichever is current then. Its GPU memory comes from LibTorch's caching allocator.
 class TorchOptimizer : private Optimizer {
  public:
   /// Collective.
@@ -39,7 +39,7 @@ class TorchOptimizer : private Optimizer {
 
   using Optimizer::choices, Optimizer::describe, Optimizer::progress, Optimizer::lr,
       Optimizer::set_lr, Optimizer::prepare_peers, Optimizer::raise, Optimizer::collect_flags,
-      Optimizer::broadcast_state, Optimizer::abandon;
+      Optimizer::abandon;
 
   void zero_grad() { tensors_.clear_gradients(); }
 
@@ -49,21 +49,25 @@ class TorchOptimizer : private Optimizer {
   }
 
   StepResult step() {
+    const OrderedStream ordered(stream_);
     before_step();
     tensors_.find_gradients();
     for (std::size_t i = 0; i < tensors_.parameters.size(); ++i)
       set_gradient(i, tensors_.parameters[i].gradient);
-    const c10::Stream current = tensors_.current_stream();
-    order(current, stream_);
     StepResult result = Optimizer::step();
-    order(stream_, current);
     tracker_.stepped(result);
     return with_warnings(std::move(result));
+  }
+
+  void broadcast_state(int root = 0) {
+    const OrderedStream ordered(stream_);
+    Optimizer::broadcast_state(root);
   }
 
   // These are as the Optimizer's, but take the buffers and frozen parameters along.
 
   StepResult join() {
+    const OrderedStream ordered(stream_);
     before_step();
     StepResult result = tracker_.join([this] { return Optimizer::join(); });
     synchronize();
@@ -72,12 +76,14 @@ class TorchOptimizer : private Optimizer {
   }
 
   void set_peers(int peers) {
+    const OrderedStream ordered(stream_);
     synchronize();
     Optimizer::set_peers(peers);
     after_writing();
   }
 
   double consensus_distance() {
+    const OrderedStream ordered(stream_);
     synchronize();
     return Optimizer::consensus_distance();
   }
@@ -89,12 +95,17 @@ class TorchOptimizer : private Optimizer {
     std::shared_ptr<void> module_buffers;
   };
   Averaged averaged() {
+    const OrderedStream ordered(stream_);
     synchronize();
-    return {Optimizer::averaged(), AveragedBuffers(world_, tensors_.added_buffers(), handle()),
-            swap_in_average_buffers()};
+    // The members are destroyed in reverse order. The last one begins this guard, and the first
+    // ends it.
+    const auto at_end = std::make_shared<std::optional<OrderedStream>>();
+    return {averaged_holding(at_end), AveragedBuffers(world_, tensors_.added_buffers(), handle()),
+            swap_in_average_buffers(at_end)};
   }
 
   void average_parameters() {
+    const OrderedStream ordered(stream_);
     synchronize();
     Optimizer::average_parameters();
     torch_detail::average(world_, tensors_.not_trained());
@@ -104,12 +115,14 @@ class TorchOptimizer : private Optimizer {
   }
 
   void broadcast_parameters(int root = 0) {
+    const OrderedStream ordered(stream_);
     note_changes(/*for_step=*/false);
     broadcast_model(root);
     reset_state();
   }
 
   void reset_state() {
+    const OrderedStream ordered(stream_);
     note_changes(/*for_step=*/false);
     tracker_.accept_weights();
     synchronize();
@@ -119,6 +132,7 @@ class TorchOptimizer : private Optimizer {
 
   std::filesystem::path save(const std::filesystem::path& folder, Extras extras = {},
                              int keep = 2) {
+    const OrderedStream ordered(stream_);
     synchronize();
     tensors_.find_buffers();
     extras.buffers.insert(extras.buffers.end(), tensors_.buffers.begin(), tensors_.buffers.end());
@@ -129,6 +143,7 @@ class TorchOptimizer : private Optimizer {
   /// The checkpoint may have been saved while other parameters were frozen.
   std::optional<Restored> load(const std::filesystem::path& folder,
                                const std::vector<Parameter>& buffers = {}) {
+    const OrderedStream ordered(stream_);
     synchronize();
     std::exception_ptr first_error;
     // Only the optimizer can tell which checkpoint is the newest intact one.
@@ -146,17 +161,13 @@ class TorchOptimizer : private Optimizer {
  private:
   using Named = TorchTensors::Named;
   using Roles = TorchTensors::Roles;
+  using OrderedStream = torch_detail::OrderedStream;
 
   static Options on_stream(Options options, const c10::Stream& stream) {
     options.stream = TorchTensors::handle_of(stream);
+    if (!options.allocator && stream.device().is_cuda())
+      options.allocator = torch_detail::allocator_on(stream);
     return options;
-  }
-
-  static void order(const c10::Stream& first, const c10::Stream& second) {
-    if (first == second) return;
-    c10::Event done(first.device_type());
-    done.record(first);
-    done.block(second);
   }
 
   [[nodiscard]] Stream handle() const { return TorchTensors::handle_of(stream_); }
@@ -176,13 +187,16 @@ class TorchOptimizer : private Optimizer {
     return result;
   }
 
-  std::shared_ptr<void> swap_in_average_buffers() {
+  std::shared_ptr<void> swap_in_average_buffers(
+      const std::weak_ptr<std::optional<OrderedStream>>& at_end) {
     auto own = std::make_unique<Named>();
     for (const auto& [name, tensor] : tensors_.statistics_) own->emplace_back(name, tensor.clone());
     torch_detail::average(world_, tensors_.statistics_);
     at::autocast::clear_cache();  // It holds 16-bit copies of this worker's own weights.
-    const auto restore = [live = tensors_.statistics_](const Named* values) {
+    const auto restore = [live = tensors_.statistics_, at_end,
+                          stream = stream_](const Named* values) {
       const std::unique_ptr<const Named> owned(values);
+      if (const auto guard = at_end.lock()) guard->emplace(stream);
       for (std::size_t i = 0; i < live.size(); ++i) {
         const torch::Tensor& before = (*owned)[i].second;
         if (before.nbytes() == live[i].second.nbytes())
@@ -363,7 +377,10 @@ class TorchOptimizer : private Optimizer {
     std::optional<Restored> restored =
         other ? other->load(folder, buffers) : Optimizer::load(folder, buffers);
     if (!restored) return restored;
-    if (other) adopt(std::move(*other));
+    if (other) {
+      adopt(std::move(*other));
+      stream_ = next.current_stream();
+    }
     tensors_ = std::move(next);
 
     torch_detail::ModuleState state = module_state();

@@ -1,9 +1,11 @@
 #include "compressors/cuda/device_codec.hpp"
 #include "libgossip/kernels/backend.hpp"
-#include "libgossip/kernels/cuda/courier.hpp"
+#include "libgossip/kernels/cuda/gradient_mask.hpp"
 #include "libgossip/kernels/cuda/norms.hpp"
 #include "libgossip/kernels/cuda/pass_runner.hpp"
 #include "libgossip/kernels/cuda/ranges.hpp"
+#include "libgossip/kernels/cuda/staging_pool.hpp"
+#include "libgossip/kernels/cuda/table_uploader.hpp"
 
 #include <fmt/format.h>
 
@@ -17,7 +19,8 @@ class CudaBackend final : public Backend {
       : Backend(std::move(model)),
         device_(request.device),
         stream_(request.stream),
-        direct_(request.direct_transfers) {
+        direct_(request.direct_transfers),
+        memory_(device_, stream_, request.allocator) {
     check(cudaGetDeviceProperties(&properties_, device_.index), "asking for a GPU's properties");
   }
 
@@ -37,15 +40,12 @@ class CudaBackend final : public Backend {
            (attributes.type == cudaMemoryTypeDevice && attributes.device == device_.index);
   }
 
-  Buffer allocate(std::size_t bytes) override { return cuda::allocate(device_, bytes, stream_); }
-  Buffer allocate_shared(std::size_t bytes) override {
-    select(device_);
-    return allocate_pinned(bytes);
-  }
+  Buffer allocate(std::size_t bytes) override { return memory_.allocate(bytes); }
+  Buffer allocate_shared(std::size_t bytes) override { return memory_.allocate_pinned(bytes); }
   void upload(const Buffer& to, std::span<const std::byte> from) override {
     constexpr std::size_t largest_table = std::size_t{1} << 20;
     select(device_);
-    if (from.size() <= largest_table) return courier_.upload(to, from);
+    if (from.size() <= largest_table) return uploader_.upload(to, from);
     copy_bytes(to.data(), from.data(), from.size(), device_, stream_);
   }
   void download(std::span<std::byte> to, const Buffer& from) override {
@@ -76,20 +76,28 @@ class CudaBackend final : public Backend {
   }
 
   void accumulate(const Buffer& total, const Buffer& part) override {
+    select(device_);
     cuda::accumulate(total.as<float>(), part.as<float>().data(), stream_);
   }
   void round_to_halves(formats::Half format, const Buffer& halves, const Buffer& values) override {
+    select(device_);
     cuda::round_to_halves(format, halves.as<std::uint16_t>().data(), values.as<float>(), stream_);
   }
   void widen_halves(formats::Half format, const Buffer& values, const Buffer& halves,
                     bool add) override {
+    select(device_);
     cuda::widen_halves(format, values.as<float>(), halves.as<std::uint16_t>().data(), add, stream_);
   }
-  void wait() override { synchronize(stream_); }
+  void wait() override {
+    select(device_);
+    synchronize(stream_);
+  }
 
-  Parcel outbound(const Buffer& bytes) override { return courier_.outbound(bytes); }
-  Parcel inbound(const Buffer& bytes) override { return courier_.inbound(bytes); }
-  void land(const Parcel& parcel) override { courier_.land(parcel); }
+  GradientMask* gradient_mask() override { return &gradient_mask_; }
+
+  Parcel outbound(const Buffer& bytes) override { return staging_.outbound(bytes); }
+  Parcel inbound(const Buffer& bytes) override { return staging_.inbound(bytes); }
+  void land(const Parcel& parcel) override { staging_.land(parcel); }
 
  private:
   Buffer allocate_message(const Codec& codec) override {
@@ -101,11 +109,14 @@ class CudaBackend final : public Backend {
   Device device_;
   Stream stream_;
   bool direct_;
+  StreamMemory memory_;
   cudaDeviceProp properties_{};
   Tiling tiling_{layout(), device_, stream_};
   PassRunner passes_{*this, tiling_};
-  Buffer squares_ = cuda::allocate(device_, (1 + tiling_.tiles()) * sizeof(double), stream_);
-  Courier courier_{device_, stream_, direct_};
+  Buffer squares_ = memory_.allocate((1 + tiling_.tiles()) * sizeof(double));
+  StagingPool staging_{device_, stream_, direct_};
+  TableUploader uploader_{memory_, stream_};
+  DeviceGradientMask gradient_mask_{memory_, stream_};
 };
 
 }  // namespace

@@ -2,27 +2,71 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import inspect
+from collections.abc import Iterator
+from typing import Any
 
 import torch
+from torch import Tensor
 
 
-def unscale(optimizer: torch.optim.Optimizer) -> bool:
-    """Unscales the gradients if a scaler called `step`. Returns False if they have overflowed."""
+def unscale(optimizer: torch.optim.Optimizer) -> Tensor | None:
+    """Unscales the gradients if a scaler called `step`, without waiting for the device.
+
+    Returns the scaler's flag, if there is one. It is not 0 if the gradients have overflowed.
+    """
     found_inf = getattr(optimizer, "found_inf", None)
     scale = getattr(optimizer, "grad_scale", None)
-    if found_inf is None and scale is None:
-        return True
     if isinstance(found_inf, int):  # the sum of no checks, since there is no gradient
         _record_finite_check()
-    elif found_inf is not None and found_inf.item():
-        return False
-    elif scale is not None:
-        inverse = scale.double().reciprocal().float()
+        return None
+    if scale is not None:
+        inverse = scale.double().reciprocal().float().reshape(())
+        if found_inf is not None:
+            inverse = inverse.masked_fill(found_inf.reshape(()) != 0, 1)
+        by_device = collections.defaultdict(list)
         for parameter in (p for group in optimizer.param_groups for p in group["params"]):
             if parameter.grad is not None:
-                parameter.grad.mul_(inverse.to(parameter.device))
-    return True
+                by_device[parameter.device].append(parameter.grad)
+        for device, gradients in by_device.items():
+            torch._foreach_mul_(gradients, inverse.to(device))
+    return found_inf
+
+
+def has_overflowed(found_inf: Tensor | None) -> bool:
+    """Reads the flag on the host, which waits for the backward pass."""
+    return found_inf is not None and bool(found_inf.item())
+
+
+def can_skip_on_device(optimizer: torch.optim.Optimizer) -> bool:
+    """Returns whether the optimizer's next step would honour a `found_inf` attribute."""
+    if not getattr(optimizer, "_step_supports_amp_scaling", False):
+        return False
+    if "grad_scaler" in inspect.signature(optimizer.step).parameters:
+        return False  # It expects the scaler itself, as PyTorch's older contract had it.
+    # PyTorch's fused SGD leaves a new momentum buffer uninitialised if it skips that step.
+    return all(
+        optimizer.state.get(parameter, {}).get("momentum_buffer") is not None
+        for group in optimizer.param_groups
+        if group.get("momentum")
+        for parameter in group["params"]
+        if parameter.grad is not None
+    )
+
+
+@contextlib.contextmanager
+def handing_over(optimizer: Any, found_inf: Tensor | None) -> Iterator[None]:
+    """Gives the optimizer the flag as a scaler does after `unscale_`."""
+    if found_inf is None:
+        yield
+        return
+    optimizer.found_inf, optimizer.grad_scale = found_inf, None
+    try:
+        yield
+    finally:
+        del optimizer.found_inf, optimizer.grad_scale
 
 
 def _record_finite_check() -> None:

@@ -18,9 +18,11 @@ from .._core import InputError
 from .._gossiper import Gossiper, warn
 from .._world import or_default
 from . import _collectives, _pickles
+from ._amp import has_overflowed
 from ._checkpoints import CONTENTS, EXTRAS, LOCAL_STATE, Contents, Targets, contents_in
 from ._engine import Engine, divides_state
 from ._model import Buffers, Model
+from ._streams import EngineStream
 from ._tensors import is_plain, overwrite, view_of
 
 
@@ -50,9 +52,10 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
 
         trained = self._wanted(for_step=True)
         _collectives.together(self._world, lambda: [view_of(*named) for named in trained.items()])
-        if self._broadcasts:
-            _collectives.broadcast(self._world, model.tensors(), 0)
-        self._adopt(self._build(trained, steps=0))
+        with EngineStream(next(iter(trained.values())).device).ordered():
+            if self._broadcasts:
+                _collectives.broadcast(self._world, model.tensors(), 0)
+            self._adopt(self._build(trained, steps=0))
         self._tracker = _core.EditTracker(
             self._world,
             options,
@@ -126,33 +129,32 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
         if not outdated:
             self._bind_state()
 
-    def _before_step(self, has_gradients: bool = True) -> None:
+    def _before_step(self, found_inf: Tensor | None = None) -> None:
         """Waits for all ranks only if the model has changed."""
         self._note_changes(for_step=True)
         if self._tracker.meet():
-            self._repair(self._tracker.agree(), has_gradients, for_step=True)
+            self._repair(self._tracker.agree(), found_inf, for_step=True)
 
     def _synchronize(self) -> None:
         """Starts a collective call."""
         self._note_changes(for_step=False)
-        self._repair(self._tracker.agree(), has_gradients=True, for_step=False)
+        self._repair(self._tracker.agree(), found_inf=None, for_step=False)
 
-    def _repair(self, repairs: _core.Repairs, has_gradients: bool, for_step: bool) -> None:
+    def _repair(self, repairs: _core.Repairs, found_inf: Tensor | None, for_step: bool) -> None:
         warn(self._model.take_warnings())
         if repairs.weights_from is not None:
             # An edit that was undone, as after an evaluation, leaves the gradients valid.
             weights_differ = _collectives.differing(self._world, self._model.weights())
             _collectives.broadcast(self._world, self._model.tensors(), repairs.weights_from)
             if weights_differ:
-                self._broadcast_gradients(repairs.weights_from, has_gradients)
+                self._broadcast_gradients(repairs.weights_from, not has_overflowed(found_inf))
         if repairs.state_from is not None:
             self._broadcast_local_state(repairs.state_from)
         # A new engine starts as if the loaded weights had been there from the beginning.
         if repairs.rebuild or (repairs.reset and self._tracker.steps() == 0):
             self._rebuild(self._wanted(for_step))
         elif repairs.reset:
-            with self._active.on_stream():
-                self._engine().reset_state()
+            self._engine().reset_state()
         if repairs.state_from is not None:
             self._active.broadcast_state(repairs.state_from)
         if repairs.rebuild or repairs.reset:
@@ -212,8 +214,8 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
 
     @contextlib.contextmanager
     def _collective(self, writes: bool = False) -> Iterator[None]:
-        self._synchronize()
         with self._active.on_stream():
+            self._synchronize()
             yield
         if writes:
             self._after_writing()
@@ -222,8 +224,8 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
     # The collective calls.
 
     def join(self) -> _core.StepResult:
-        self._before_step()
         with self._active.on_stream():
+            self._before_step()
             result = self._tracker.join(self._join)
         torch.clear_autocast_cache()
         with self._collective(writes=True):
@@ -276,13 +278,15 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
 
     def broadcast_parameters(self, root: int = 0) -> None:
         """Gives every worker the parameters and buffers of rank `root`, frozen ones included."""
-        self._note_changes(for_step=False)
-        self._world.broadcast("", root)  # which checks the root
-        _collectives.broadcast(self._world, self._model.tensors(), root)
-        self.reset_state()
+        with self._active.on_stream():
+            self._note_changes(for_step=False)
+            self._world.broadcast("", root)  # which checks the root
+            _collectives.broadcast(self._world, self._model.tensors(), root)
+            self.reset_state()
 
     def reset_state(self) -> None:
-        self._note_changes(for_step=False)
+        with self._active.on_stream():
+            self._note_changes(for_step=False)
         self._tracker.accept_weights()
         with self._collective(writes=True):
             if self._tracker.steps() == 0:
@@ -292,11 +296,12 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
 
     def broadcast_state(self, root: int = 0) -> None:
         """Gives every worker the parameter groups and the optimizer state of rank `root`."""
-        self._note_changes(for_step=False)
-        self._broadcast_local_state(root)
-        if any(self._world.all_gather(self._is_outdated(for_step=False))):
-            self._rebuild(self._wanted(for_step=False))
-        self._active.broadcast_state(root)
+        with self._active.on_stream():
+            self._note_changes(for_step=False)
+            self._broadcast_local_state(root)
+            if any(self._world.all_gather(self._is_outdated(for_step=False))):
+                self._rebuild(self._wanted(for_step=False))
+            self._active.broadcast_state(root)
         self._tracker.accept_state()
 
     def set_batch_weight(self, weight: float) -> None:

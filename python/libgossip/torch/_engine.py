@@ -10,11 +10,16 @@ from torch import Tensor
 
 from .. import _core
 from ._collectives import differing
+from ._streams import EngineStream
 from ._tensors import gradient_of, overwrite, view_of
 
 
 def _placement(tensor: Tensor) -> object:
     return tensor.data_ptr(), tensor.shape, tensor.stride()
+
+
+def _address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
 
 
 def _kind_of_momentum(options: _core.Options) -> object:
@@ -43,9 +48,8 @@ class Engine:
         self._versions = [tensor._version for tensor in tensors.values()]
         self._momentum = _kind_of_momentum(options)
         self._batch_weight = 1.0
-        device = self._memory[0].device
-        self._stream = torch.cuda.current_stream(device) if device.type == "cuda" else None
-        options.stream = self._stream.cuda_stream if self._stream else 0
+        self._stream = EngineStream(self._memory[0].device)
+        self._stream.configure(options)
 
         world.require_agreement(
             [("the number of trained tensors", str(len(tensors)))]
@@ -87,16 +91,10 @@ class Engine:
 
     @contextlib.contextmanager
     def on_stream(self) -> Iterator[None]:
-        """Orders the block with the current CUDA stream, if that is not the engine's."""
-        current = torch.cuda.current_stream(self._stream.device) if self._stream else None
-        if self._stream and current and current != self._stream:
-            self._stream.wait_stream(current)
-            try:
-                with torch.cuda.stream(self._stream):
-                    yield
-            finally:
-                current.wait_stream(self._stream)
-        else:
+        """Surrounds every call that reads or writes tensors, and orders it with the caller."""
+        with self._stream.ordered():
+            if isinstance(self.native, _core.Optimizer):
+                self.native.update_step_counts()
             yield
 
     @property
@@ -108,10 +106,11 @@ class Engine:
             )
         return self.native
 
-    def step(self, has_gradients: bool) -> _core.StepResult:
-        gradients = [gradient_of(p) if has_gradients else None for p in self.tensors.values()]
-        with self.on_stream():
-            return self.optimizer.step([0 if g is None else g.data_ptr() for g in gradients])
+    def step(self, found_inf: Tensor | None) -> _core.StepResult:
+        """If `found_inf` is given and not 0, the gradients are left out. The device checks that."""
+        gradients = [gradient_of(parameter) for parameter in self.tensors.values()]
+        flag = None if found_inf is None else found_inf.to(self._memory[0].device, torch.float32)
+        return self.optimizer.step(list(map(_address, gradients)), _address(flag))
 
     def set_batch_weight(self, weight: float) -> None:
         self.optimizer.set_batch_weight(weight)
@@ -119,8 +118,7 @@ class Engine:
 
     def broadcast_state(self, root: int) -> None:
         if isinstance(self.native, _core.Optimizer):
-            with self.on_stream():
-                self.native.broadcast_state(root)
+            self.native.broadcast_state(root)
 
     def momentum(self) -> dict[Tensor, Tensor]:
         """Returns each parameter's momentum, as a view of the engine's memory."""

@@ -83,11 +83,11 @@ class Fused(TorchGossiper):
         """Collective, but it waits for this worker's peers only."""
         with torch.enable_grad():
             loss = closure() if closure else None
-        with torch.no_grad():
-            is_finite = unscale(self)
-            self._before_step(is_finite)
+        with torch.no_grad(), self._active.on_stream():
+            found_inf = unscale(self)
+            self._before_step(found_inf)
             self._apply_groups()
-            self._finish_step(self._active.step(is_finite))
+            self._finish_step(self._active.step(found_inf))
         return loss
 
     def _join(self) -> _core.StepResult:
@@ -97,7 +97,8 @@ class Fused(TorchGossiper):
     def state_dict(self) -> dict[str, Any]:
         """This worker's, as PyTorch's optimizer has it. Only `save` also keeps the gossip's."""
         self._refuse_divided_state()
-        return super().state_dict()
+        with self._active.on_stream():
+            return super().state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """If all workers call it, the gossip is reinitialised at the next step."""
@@ -107,7 +108,8 @@ class Fused(TorchGossiper):
                 f"this is another optimizer's state, since its groups lack '{self._OWN_KEY}'; "
                 "load only the model's weights"
             )
-        super().load_state_dict(state_dict)
+        with self._active.on_stream():
+            super().load_state_dict(state_dict)
         self._state_loaded = True
 
     def _are_own_groups(self, groups: Any) -> bool:

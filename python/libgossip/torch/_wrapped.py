@@ -8,7 +8,7 @@ import torch
 from .. import _core
 from .._core import InputError
 from .._gossiper import LOCAL_STEP, make_options
-from ._amp import unscale
+from ._amp import can_skip_on_device, handing_over, has_overflowed, unscale
 from ._base import TorchGossiper
 from ._engine import Engine
 from ._model import Buffers
@@ -56,14 +56,23 @@ class Wrapped(TorchGossiper):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Collective, but it waits for this worker's peers only."""
-        is_finite = unscale(self)
-        self._before_step(is_finite)
+        with self._active.on_stream():
+            found_inf = unscale(self)
+            self._before_step(found_inf)
+
+        # The wrapped optimizer and the closure run on the caller's stream, as they would alone.
+        is_finite = True
+        if found_inf is not None and (
+            self._skips_non_finite or not can_skip_on_device(self.optimizer)
+        ):
+            is_finite, found_inf = not has_overflowed(found_inf), None
         loss = None
         if closure and self._skips_non_finite:
             loss, closure = _evaluated(closure)
         skips = is_finite and self._skips_non_finite and not self._has_finite_gradients()
         if is_finite and not skips:
-            loss = self.optimizer.step(closure) if closure else self.optimizer.step()
+            with handing_over(self.optimizer, found_inf):
+                loss = self.optimizer.step(closure) if closure else self.optimizer.step()
 
         mixer = self._engine()
         assert isinstance(mixer, _core.Mixer)
@@ -166,17 +175,18 @@ class GradientAveraging(Wrapped):
         """Collective."""
         with torch.enable_grad():
             loss = closure() if closure else None
-        with torch.no_grad():
-            is_finite = unscale(self)
-            self._before_step(is_finite)
+        with torch.no_grad(), self._active.on_stream():
+            found_inf = unscale(self)
+            self._before_step(found_inf)
             # The engine does not write the mean of a tensor that has no gradient on any rank.
             firsts = [mean.as_strided((), ()) for mean in self._means.values()]
             for first in firsts:
                 first.fill_(self._UNWRITTEN)
-            result = self._active.step(is_finite)
+            result = self._active.step(found_inf)
             written = (torch.stack(firsts) != self._UNWRITTEN).tolist()
-            for (parameter, mean), is_written in zip(self._means.items(), written):
-                parameter.grad = mean.clone() if is_written else None
+        # These copies are the caller's to use and free, so they are made on the caller's stream.
+        for (parameter, mean), is_written in zip(self._means.items(), written):
+            parameter.grad = mean.detach().clone() if is_written else None
         self.optimizer.step()
         self._steps_taken += 1
         self._finish_step(result)
