@@ -36,6 +36,7 @@ struct Request {
 };
 
 using Benchmark = void(Communicator& world, const Request& request, Table& table);
-Benchmark step_benchmark, kernels_benchmark, overlap_benchmark, scaling_benchmark;
+Benchmark step_benchmark, device_step_benchmark, kernels_benchmark, overlap_benchmark,
+    scaling_benchmark;
 
 }  // namespace gossip::bench

@@ -12,6 +12,7 @@ using Names = std::vector<std::string>;
 struct Invocation {
   bench::Benchmark* run = nullptr;
   bool json = false;
+  bool json_lines = false;
   bench::Request request;
   std::optional<std::int64_t> workers;
   std::string help;
@@ -25,7 +26,8 @@ Invocation parse(int argc, char** argv) {
   const auto add = [&](const char* name, const char* summary, auto* run, const Names& usual_models,
                        const Names& usual_methods) {
     CLI::App* command = parser.add_subcommand(name, summary);
-    command->add_option("--model", request.models, "resnet20, resnet50 or flat:ELEMENTS[:TENSORS]");
+    command->add_option("--model", request.models,
+                        "resnet20, resnet50, gpt2 or flat:ELEMENTS[:TENSORS]");
     command->add_option("--method", request.methods, "ALGORITHM or ALGORITHM/COMPRESSOR");
     command->add_option("--steps", request.steps, "Timed steps")->check(CLI::Range(1, 1'000'000));
     command->add_option("--workers", invocation.workers, "Workers to simulate, without a launcher")
@@ -35,7 +37,11 @@ Invocation parse(int argc, char** argv) {
         ->check(CLI::IsMember({"heavy-tailed", "equal", "jumping"}));
     command->add_option("--threads", request.threads, "Of a pass on the CPU")
         ->check(CLI::Range(1, max_threads));
-    command->add_flag("--json", invocation.json, "Print JSON");
+    CLI::Option* json = command->add_flag("--json", invocation.json, "Print JSON");
+    command
+        ->add_flag("--json-lines", invocation.json_lines,
+                   "Print each row as JSON when it is measured")
+        ->excludes(json);
     command->callback([&invocation, run, usual_models, usual_methods] {
       invocation.run = run;
       if (invocation.request.models.empty()) invocation.request.models = usual_models;
@@ -47,6 +53,10 @@ Invocation parse(int argc, char** argv) {
       {"allreduce", "sgp", "sgp/fp16", "choco/none", "choco/topk:0.01", "choco/randk:0.01",
        "choco/sign", "choco/qsgd:4", "choco/rotated-sign", "choco/int2", "choco/int4", "choco/int8",
        "sgp/int8"});
+  add("device-step", "The device's time in an overlapped step, without transfers or host work",
+      bench::device_step_benchmark, {"resnet50"},
+      {"choco/topk:0.01", "choco/sign", "choco/qsgd:4", "choco/rotated-sign", "choco/int2",
+       "choco/int4", "sgp"});
   add("kernels", "Each kernel, beside the speed of a copy", bench::kernels_benchmark, {"resnet50"},
       {});
   add("overlap", "A step with as much compute as transfer, blocking and overlapped",
@@ -92,7 +102,8 @@ int main(int argc, char** argv) {
     if (invocation.run == nullptr) return job.print(invocation.help);
     job.run(workers, [&](Communicator world) {
       using enum bench::Table::Style;
-      bench::Table table(world.rank() > 0 ? silent : invocation.json ? json : text);
+      const auto style = invocation.json ? json : invocation.json_lines ? json_lines : text;
+      bench::Table table(world.rank() > 0 ? silent : style);
       invocation.run(world, invocation.request, table);
       table.finish();
     });

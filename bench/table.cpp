@@ -11,6 +11,14 @@ std::string to_text(const Table::Value& value) {
   return std::visit([](const auto& other) { return fmt::format("{}", other); }, value);
 }
 
+nlohmann::ordered_json to_json(const Table::Row& row) {
+  nlohmann::ordered_json object;
+  for (const auto& cell : row) {
+    std::visit([&](const auto& value) { object[cell.first] = value; }, cell.second);
+  }
+  return object;
+}
+
 void print_line(const Table::Row& row, bool as_heading) {
   for (const auto& [key, value] : row) {
     const std::string text = as_heading ? key : to_text(value);
@@ -48,18 +56,17 @@ void Table::add(Row names, const Timing& timing, const Row& figures) {
     print_line(row, /*as_heading=*/false);
   }
   row.insert(row.begin(), common_.begin(), common_.end());
+  if (style_ == Style::json_lines) {
+    fmt::print("{}\n", to_json(row).dump());
+    std::fflush(stdout);
+  }
   rows_.push_back(std::move(row));
 }
 
 void Table::finish() const {
   if (style_ != Style::json) return;
   auto all = nlohmann::ordered_json::array();
-  for (const Row& row : rows_) {
-    nlohmann::ordered_json& object = all.emplace_back();
-    for (const auto& cell : row) {
-      std::visit([&](const auto& value) { object[cell.first] = value; }, cell.second);
-    }
-  }
+  for (const Row& row : rows_) all.push_back(to_json(row));
   fmt::print("{}\n", all.dump(2));
 }
 

@@ -9,10 +9,10 @@
 
 namespace gossip::bench {
 
-/// A benchmark's results: aligned text as they come, or JSON at the end.
+/// A benchmark's results: aligned text or JSON lines as they come, or JSON at the end.
 class Table {
  public:
-  enum class Style { text, json, silent };
+  enum class Style { text, json, json_lines, silent };
   using Value = std::variant<std::string, bool, std::uint64_t, double>;
   using Row = std::vector<std::pair<std::string, Value>>;
 

@@ -17,6 +17,17 @@ struct Timing {
   double high = 0;
 };
 
+/// Collective. Each figure is the slowest worker's.
+inline Timing summarize(Communicator& world, std::vector<double> seconds) {
+  std::sort(seconds.begin(), seconds.end());
+  const auto percentile = [&](std::size_t p) { return seconds[seconds.size() * p / 100]; };
+  const double total = std::accumulate(seconds.begin(), seconds.end(), 0.0);
+  std::array all{percentile(50), total / static_cast<double>(seconds.size()), percentile(10),
+                 percentile(90)};
+  world.all_reduce(std::span<double>(all), Reduction::max);
+  return {1e3 * all[0], 1e3 * all[1], 1e3 * all[2], 1e3 * all[3]};
+}
+
 class Stopwatch {
  public:
   explicit Stopwatch(Communicator& world) : world_(world) {}
@@ -37,16 +48,8 @@ class Stopwatch {
     }
   }
 
-  /// Collective. Each figure is the slowest worker's.
-  Timing result() {
-    std::sort(seconds_.begin(), seconds_.end());
-    const auto percentile = [&](std::size_t p) { return seconds_[seconds_.size() * p / 100]; };
-    const double total = std::accumulate(seconds_.begin(), seconds_.end(), 0.0);
-    std::array all{percentile(50), total / static_cast<double>(seconds_.size()), percentile(10),
-                   percentile(90)};
-    world_.all_reduce(std::span<double>(all), Reduction::max);
-    return {1e3 * all[0], 1e3 * all[1], 1e3 * all[2], 1e3 * all[3]};
-  }
+  /// Collective.
+  Timing result() { return summarize(world_, seconds_); }
 
  private:
   Communicator& world_;

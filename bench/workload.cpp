@@ -54,6 +54,26 @@ Sizes resnet50(Spec& /*spec*/) {
   return sizes;
 }
 
+/// The 124M model, whose output layer shares the token embedding.
+Sizes gpt2(Spec& /*spec*/) {
+  constexpr std::size_t width = 768;
+  Sizes sizes{50257 * width, 1024 * width};
+  const auto add_layer_norm = [&] { sizes.insert(sizes.end(), {width, width}); };
+  const auto add_linear = [&](std::size_t inputs, std::size_t outputs) {
+    sizes.insert(sizes.end(), {inputs * outputs, outputs});
+  };
+  for (int layer = 0; layer < 12; ++layer) {
+    add_layer_norm();
+    add_linear(width, 3 * width);
+    add_linear(width, width);
+    add_layer_norm();
+    add_linear(width, 4 * width);
+    add_linear(4 * width, width);
+  }
+  add_layer_norm();
+  return sizes;
+}
+
 Sizes flat(Spec& spec) {
   const std::optional<std::int64_t> elements = spec.take_integer({}, 1, 1 << 30);
   if (!elements) spec.fail("it needs the number of elements");
@@ -70,6 +90,7 @@ Sizes tensor_sizes(const std::string& model) {
   const Catalogue<Sizes (*)(Spec&)> catalogue(
       "model", {{{"resnet20", "resnet20", "", ""}, resnet20},
                 {{"resnet50", "resnet50", "", ""}, resnet50},
+                {{"gpt2", "gpt2", "", ""}, gpt2},
                 {{"flat", "flat:ELEMENTS[:TENSORS]", "", ""}, flat}});
   return catalogue.make(model);
 }
@@ -107,10 +128,14 @@ void Workload::reset() {
   copy_bytes(values_.data(), numbers.data(), values_.size(), device());
 }
 
-StepResult Workload::step(Optimizer& optimizer) {
+void Workload::prepare_step(Optimizer& optimizer) {
   // Through the rate, since that costs no pass.
   if (jumps_) optimizer.set_lr(step_ % 8 == 7 ? 30 : 0.03);
   next_gradient(optimizer);
+}
+
+StepResult Workload::step(Optimizer& optimizer) {
+  prepare_step(optimizer);
   const StepResult result = optimizer.step();
   wait();
   return result;

@@ -7,7 +7,7 @@
 
 namespace gossip::bench {
 
-/// The tensor sizes of "resnet20", "resnet50", or "flat:ELEMENTS[:TENSORS]".
+/// The tensor sizes of "resnet20", "resnet50", "gpt2" or "flat:ELEMENTS[:TENSORS]".
 std::vector<std::size_t> tensor_sizes(const std::string& model);
 
 /// Tensors like a trainer's, with gradients that differ from step to step and from worker to
@@ -21,6 +21,8 @@ class Workload {
 
   /// Back to the starting values.
   void reset();
+  /// Gives the optimizer the next step's gradient.
+  void prepare_step(Optimizer& optimizer);
   /// With the next gradient, and it waits for the device.
   StepResult step(Optimizer& optimizer);
   /// Enough for a median, in a few seconds.

@@ -3,7 +3,17 @@
 import csv
 import json
 
-from harness import BIN, CHECK_GLOO_EXIT, GOSSIP, ROOT, TORCH_PYTHON, ProgramTest, Run, needs_torch
+from harness import (
+    BIN,
+    CHECK_GLOO_EXIT,
+    GOSSIP,
+    ROOT,
+    TORCH_PYTHON,
+    ProgramTest,
+    Run,
+    full_only,
+    needs_torch,
+)
 
 
 class BenchTest(ProgramTest):
@@ -23,6 +33,27 @@ class BenchTest(ProgramTest):
         rows = {row["kernel"]: row for row in self.bench("kernels", "--model", "flat:100000")}
         plain = rows["sgd, plain loop"]
         self.assertAlmostEqual(plain["gigabytes_per_second"] * plain["median_ms"], 2)
+
+    def test_device_step_has_a_row_for_each_method_and_local_optimizer(self):
+        flags = ("device-step", "--model", "flat:9000:3", "--method", "sgp", "choco/sign")
+        rows = self.bench(*flags)
+        self.assertEqual(
+            [(row["local_optimizer"], row["method"]) for row in rows],
+            [(local, method) for local in ("sgd", "adamw") for method in ("sgp", "choco/sign")],
+        )
+        self.assertEqual({(row["clock"], row["includes_host"]) for row in rows}, {("host", True)})
+        lines = self.call(BIN / "gossip-bench", *flags, "--json-lines", ranks=2).stdout.splitlines()
+        self.assertEqual([json.loads(line).keys() for line in lines], [row.keys() for row in rows])
+
+    def test_device_step_refuses_a_method_that_waits_for_its_own_round(self):
+        flags = ("device-step", "--model", "flat:100", "--method", "allreduce")
+        output = self.call(BIN / "gossip-bench", *flags, ranks=2, status=2)
+        self.assert_one_error(output, "time it with 'step'")
+
+    @full_only
+    def test_gpt2_has_the_size_of_the_124m_model(self):
+        row = self.bench("device-step", "--model", "gpt2", "--method", "sgp")[0]
+        self.assertEqual((row["parameters"], row["tensors"]), (124_439_808, 148))
 
     def test_overlap_is_measured_against_the_transfer(self):
         (row,) = self.bench("overlap")
@@ -61,6 +92,17 @@ class BaselineTest(ProgramTest):
     def test_every_step_runs(self):
         rows = json.loads(self.baseline("steps.py", "--model", "resnet20", "--steps", 2))
         self.assertEqual(len(rows), 8)
+
+    def test_the_fused_optimizers_get_the_tensors_of_gossip_bench(self):
+        script = (
+            "import fused, math; s = fused.shapes_of('gpt2'); print(sum(map(math.prod, s)), len(s))"
+        )
+        env = {"PYTHONPATH": str(ROOT / "bench/pytorch")}
+        self.assertEqual(self.call(TORCH_PYTHON, "-Bc", script, env=env).stdout, "124439808 148\n")
+        flags = ("-Bm", "fused", "--device", "cpu", "--model", "flat:9001:3")
+        lines = self.call(TORCH_PYTHON, *flags, env=env).stdout.splitlines()
+        rows = [(row["local_optimizer"], row["parameters"]) for row in map(json.loads, lines)]
+        self.assertEqual(rows, [("sgd", 9001), ("adamw", 9001)])
 
     def test_the_compressors_decode_to_what_they_define(self):
         script = ROOT / "test/python/baseline_codecs.py"
