@@ -17,6 +17,8 @@ class StreamMemory {
   StreamMemory& operator=(const StreamMemory&) = delete;
   ~StreamMemory();
 
+  [[nodiscard]] Stream stream() const { return stream_; }
+
   /// Returns device memory that is zeroed in stream order, from the allocator if there is one.
   [[nodiscard]] Buffer allocate(std::size_t size) const;
   /// Returns page-locked host memory, which is not zeroed.

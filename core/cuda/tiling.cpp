@@ -2,8 +2,8 @@
 
 namespace gossip::cuda {
 
-Tiling::Tiling(Layout layout, Device device, Stream stream)
-    : layout_(std::move(layout)), device_(device), stream_(stream) {
+Tiling::Tiling(Layout layout, const StreamMemory& memory)
+    : layout_(std::move(layout)), memory_(memory) {
   std::vector<Tile> tiles;
   for (std::uint32_t tensor = 0; tensor < layout_.tensors(); ++tensor) {
     const auto size = static_cast<std::uint32_t>(layout_.size(tensor));
@@ -16,8 +16,8 @@ Tiling::Tiling(Layout layout, Device device, Stream stream)
 }
 
 Buffer Tiling::on_device(std::span<const std::byte> bytes) const {
-  Buffer copy = allocate(device_, bytes.size(), stream_);
-  copy_bytes(copy.data(), bytes.data(), bytes.size(), device_, stream_);
+  Buffer copy = memory_.allocate(bytes.size());
+  copy_bytes(copy.data(), bytes.data(), bytes.size(), copy.device(), stream());
   return copy;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/cuda/stream_memory.hpp"
 #include "core/layout.hpp"
 
 #include <gossip/cuda.hpp>
@@ -33,10 +34,11 @@ struct Tile {
 /// A model cut into tiles on a device. One launch covers all its tensors, however many there are.
 class Tiling {
  public:
-  Tiling(Layout layout, Device device, Stream stream);
+  /// The memory must outlive it. Kernels run on that memory's stream.
+  Tiling(Layout layout, const StreamMemory& memory);
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
-  [[nodiscard]] Stream stream() const { return stream_; }
+  [[nodiscard]] Stream stream() const { return memory_.stream(); }
   [[nodiscard]] std::size_t tiles() const { return tiles_.size() / sizeof(Tile); }
 
   /// Returns the table of all tiles, in device memory.
@@ -45,13 +47,13 @@ class Tiling {
   /// Runs a block for each tile. The kernel's first parameter is the table of those.
   template <class Kernel, class... Arguments>
   void for_each_tile(Kernel kernel, const Arguments&... arguments) const {
-    launch(kernel, tiles(), stream_, table_of_tiles(), arguments...);
+    launch(kernel, tiles(), stream(), table_of_tiles(), arguments...);
   }
 
   /// Zeroed device memory.
   template <class T>
   [[nodiscard]] std::shared_ptr<T> scratch(std::size_t count) const {
-    return typed<T>(allocate(device_, count * sizeof(T), stream_));
+    return typed<T>(memory_.allocate(count * sizeof(T)));
   }
 
   /// A copy on the device. It waits, so it is for setting up.
@@ -68,8 +70,7 @@ class Tiling {
   [[nodiscard]] Buffer on_device(std::span<const std::byte> bytes) const;
 
   Layout layout_;
-  Device device_;
-  Stream stream_;
+  const StreamMemory& memory_;
   Buffer tiles_;
 };
 

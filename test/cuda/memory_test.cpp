@@ -125,6 +125,24 @@ TEST_CASE("state and messages come from the allocator, and averaged() takes one 
   });
 }
 
+TEST_CASE("with an allocator, no compressor takes memory from CUDA itself") {
+  for (const char* compressor : {"topk:0.1", "randk:0.1", "sign", "qsgd:4", "int4"}) {
+    std::array<Pool, 2> pools;
+    simulate(2, [&](Communicator world) {
+      const Unsynchronised trainer({elements}, world.rank(), default_device);
+      world.barrier();
+      const std::size_t before = emulator::allocated_bytes();
+      Optimizer optimizer(world, trainer.parameters(),
+                          {.compressor = compressor,
+                           .consensus_stepsize = 0.1,
+                           .allocator = pools.at(world.rank()).allocator()});
+      optimizer.step();
+      CHECK_MESSAGE(emulator::allocated_bytes() == before, std::string(compressor));
+      world.barrier();
+    });
+  }
+}
+
 TEST_CASE("an allocator may decline, but may not return the wrong memory") {
   simulate(1, [](const Communicator& world) {
     const Unsynchronised trainer({20}, 0, default_device);

@@ -111,12 +111,12 @@ class CudaBackend final : public Backend {
   bool direct_;
   StreamMemory memory_;
   cudaDeviceProp properties_{};
-  Tiling tiling_{layout(), device_, stream_};
+  Tiling tiling_{layout(), memory_};
   PassRunner passes_{*this, tiling_};
   Buffer squares_ = memory_.allocate((1 + tiling_.tiles()) * sizeof(double));
   StagingPool staging_{device_, stream_, direct_};
-  TableUploader uploader_{memory_, stream_};
-  DeviceGradientMask gradient_mask_{memory_, stream_};
+  TableUploader uploader_{memory_};
+  DeviceGradientMask gradient_mask_{memory_};
 };
 
 }  // namespace

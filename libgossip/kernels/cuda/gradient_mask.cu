@@ -13,8 +13,8 @@ __global__ void mask_table(float** masked, float* const* table, std::size_t tens
 
 }  // namespace
 
-DeviceGradientMask::DeviceGradientMask(const StreamMemory& memory, Stream stream)
-    : stream_(stream), flag_on_host_(memory.allocate_pinned(sizeof(float))) {}
+DeviceGradientMask::DeviceGradientMask(const StreamMemory& memory)
+    : stream_(memory.stream()), flag_on_host_(memory.allocate_pinned(sizeof(float))) {}
 
 void DeviceGradientMask::apply(const Buffer& masked, float* const* table, const float* flag) {
   select(masked.device());

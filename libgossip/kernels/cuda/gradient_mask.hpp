@@ -9,7 +9,7 @@ namespace gossip::cuda {
 
 class DeviceGradientMask final : public GradientMask {
  public:
-  DeviceGradientMask(const StreamMemory& memory, Stream stream);
+  explicit DeviceGradientMask(const StreamMemory& memory);
 
   void apply(const Buffer& masked, float* const* table, const float* flag) override;
   bool was_set() override;

@@ -13,8 +13,8 @@ namespace gossip::cuda {
 /// Copies small tables to the device through reusable pinned buffers, so the host does not wait.
 class TableUploader {
  public:
-  /// The memory must be that of `stream`, and outlive this object.
-  TableUploader(const StreamMemory& memory, Stream stream) : memory_(memory), stream_(stream) {}
+  /// The memory must outlive this object. Copies run on that memory's stream.
+  explicit TableUploader(const StreamMemory& memory) : memory_(memory) {}
 
   /// Queues the copy. `from` may change as soon as this returns.
   void upload(const Buffer& to, std::span<const std::byte> from) {
@@ -24,8 +24,8 @@ class TableUploader {
     if (slot == slots_.end())
       slot = slots_.insert(slot, {memory_.allocate_pinned(from.size()), {}});
     std::copy(from.begin(), from.end(), slot->pinned.data());
-    copy_async(to.data(), slot->pinned.data(), from.size(), stream_);
-    slot->copied.record(stream_);
+    copy_async(to.data(), slot->pinned.data(), from.size(), memory_.stream());
+    slot->copied.record(memory_.stream());
   }
 
  private:
@@ -35,7 +35,6 @@ class TableUploader {
   };
 
   const StreamMemory& memory_;
-  Stream stream_;
   std::vector<Slot> slots_;
 };
 
