@@ -21,8 +21,3 @@ if(GOSSIP_HAS_CUDA)
 else()
   target_link_libraries(gossip-bench PRIVATE gossip_bench_without_events)
 endif()
-if(GOSSIP_BUILD_TESTS)
-  # The emulator has no timed events. The tests define this program later.
-  cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR}
-    CALL target_link_libraries gossip-bench-emulated PRIVATE gossip_bench_without_events)
-endif()

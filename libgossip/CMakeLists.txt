@@ -11,8 +11,8 @@ gossip_library(gossip_engine
   checkpoints/safetensors_writer.cpp checkpoints/save.cpp checkpoints/setup.cpp checkpoints/shelf.cpp
   checkpoints/memory_order.cpp
   kernels/backend.cpp kernels/cpu_backend.cpp kernels/descent_kernels.cpp kernels/division.cpp
-  transport/cuda_aware.cpp transport/cuda_exit.cpp
-  transport/diagnosis.cpp transport/launcher.cpp transport/mpi_engine.cpp transport/mpi_runtime.cpp
+  transport/cuda_aware.cpp transport/cuda_exit.cpp transport/diagnosis.cpp
+  transport/launcher.cpp transport/mpi_engine.cpp transport/mpi_runtime.cpp
   transport/mpi_main_thread.cpp transport/mpi_transport.cpp transport/progress_thread.cpp
   transport/roll_call.cpp transport/scheduler.cpp
   transport/simulate.cpp transport/simulation.cpp transport/transport.cpp

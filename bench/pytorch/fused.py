@@ -27,7 +27,7 @@ def shapes_of(model: str) -> Shapes:
             f"there is no model '{model}'; use resnet50, gpt2 or flat:ELEMENTS:TENSORS"
         )
     size, rest = divmod(int(flat[1]), int(flat[2]))
-    return [(size,)] * (int(flat[2]) - 1) + [(size + rest,)]
+    return [(count,) for count in [size] * (int(flat[2]) - 1) + [size + rest]]
 
 
 def fused_adamw(parameters: list[Tensor]) -> torch.optim.AdamW:

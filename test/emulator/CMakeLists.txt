@@ -31,7 +31,8 @@ target_link_libraries(gossip_app_emulated
   PUBLIC gossip_app_host gossip_emulated PRIVATE Eigen3::Eigen)
 
 add_executable(gossip-emulated ${PROJECT_SOURCE_DIR}/apps/main.cpp)
-add_executable(gossip-bench-emulated $<TARGET_OBJECTS:gossip_bench_host>)
+add_executable(gossip-bench-emulated
+  $<TARGET_OBJECTS:gossip_bench_host> $<TARGET_OBJECTS:gossip_bench_without_events>)
 foreach(program gossip-emulated gossip-bench-emulated)
   gossip_configure(${program})
   target_link_libraries(${program} PRIVATE gossip_app_emulated)
