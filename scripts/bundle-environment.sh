@@ -26,4 +26,5 @@ export PATH=$root/bin:$PATH GOSSIP_TEST_DATA=$root/test/data
 export OPAL_PKGDATADIR=$root/share/openmpi OMPI_MCA_mca_base_component_path=$root/mca
 export PMIX_MCA_mca_base_component_path=$root/share OMPI_MCA_plm_rsh_agent=false
 export OMPI_MCA_btl=self,vader OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_ras=^slurm OMPI_MCA_plm=rsh
+export PMIX_MCA_pcompress_base_silence_warning=1
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

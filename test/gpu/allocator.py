@@ -1,14 +1,14 @@
 """The state comes from PyTorch's allocator, whose cache may hold all the free memory."""
 
 import torch
-from support import Trainer, adamw, assert_on_all, require_cuda, run_checks
+from support import Trainer, adamw, assert_on_all, needs_cuda, run_checks
 
 ELEMENTS = 1 << 22
 
 
+@needs_cuda
 def state() -> None:
     """The moments and the gossip's state come from PyTorch's allocator."""
-    require_cuda()
     before = torch.cuda.memory_allocated()
     trainer = Trainer(adamw, [(ELEMENTS,)], compressor="int4").train(2)
     trainer.optimizer.zero_grad(set_to_none=True)
@@ -22,9 +22,9 @@ def state() -> None:
     assert_on_all(any(inside), "exp_avg lies in none of PyTorch's segments")
 
 
+@needs_cuda
 def scratch() -> None:
     """So does the scratch memory of `averaged()`."""
-    require_cuda()
     trainer = Trainer(adamw, [(ELEMENTS,)]).train(2)
     before = torch.cuda.memory_allocated()
     with trainer.optimizer.averaged():

@@ -9,7 +9,7 @@ from support import (
     assert_on_all,
     device,
     keep_stream_busy,
-    require_cuda,
+    needs_cuda,
     run_checks,
     sgd,
     world,
@@ -21,9 +21,9 @@ import libgossip
 LARGE = ((2048, 1024), (33,))
 
 
+@needs_cuda
 def backward_pass() -> None:
     """A backward pass is captured while a round arrives, and its replays train alike."""
-    require_cuda()
     expected = Trainer(sgd, LARGE).train(7).weights()
     trainer = Trainer(sgd, LARGE)
     side = torch.cuda.Stream()
@@ -50,9 +50,9 @@ def backward_pass() -> None:
     assert_close(trainer.weights(), expected, "after the replays")
 
 
+@needs_cuda
 def unsent_message() -> None:
     """A capture that starts while a send still waits for the device harms neither."""
-    require_cuda()
     expected = Trainer(sgd, LARGE).train(7).weights()
     trainer = Trainer(sgd, LARGE).train(4)
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
@@ -72,9 +72,9 @@ def unsent_message() -> None:
     assert_on_all(counter.item() == 2, "the graph did not replay")
 
 
+@needs_cuda
 def captured_step() -> None:
     """`step()` in a capturing stream raises an error that says so, and changes nothing."""
-    require_cuda()
     expected = Trainer(sgd).train(4).weights()
     trainer = Trainer(sgd).train(2)
     trainer.backward()

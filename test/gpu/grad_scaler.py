@@ -10,7 +10,7 @@ from support import (
     assert_on_all,
     device,
     keep_stream_busy,
-    require_cuda,
+    needs_cuda,
     run_checks,
     sgd,
     torch_adamw,
@@ -75,16 +75,16 @@ def assert_never_waits(scaler: torch.amp.GradScaler) -> None:
         assert_on_all(not waited, f"{make.__name__} waited for the device in steps {waited}")
 
 
+@needs_cuda
 def step_never_waits() -> None:
     """With overlap, `step()` returns while the device is still busy."""
-    require_cuda()
-    assert_never_waits(torch.amp.GradScaler("cuda", enabled=False))
+    assert_never_waits(torch.amp.GradScaler(device.type, enabled=False))
 
 
+@needs_cuda
 def scaler_never_waits() -> None:
     """With overlap, so does `GradScaler.step()`, also after an overflow."""
-    require_cuda()
-    assert_never_waits(torch.amp.GradScaler("cuda"))
+    assert_never_waits(torch.amp.GradScaler(device.type))
 
 
 run_checks(like_torch, one_rank_overflows, step_never_waits, scaler_never_waits)

@@ -11,8 +11,8 @@ from support import (
     assert_close,
     assert_on_all,
     device,
+    needs_cuda,
     random_tensors,
-    require_cuda,
     run_checks,
     sgd,
     torch_adamw,
@@ -45,9 +45,9 @@ def all_reduce() -> None:
         assert_close(actual, reference.weights(), ours.__name__, 1e-5)
 
 
+@needs_cuda
 def like_cpu() -> None:
     """Gossip with each compressor gives the bits of CPU tensors."""
-    require_cuda()
     for compressor in COMPRESSORS:
         for make, overlap in ((sgd, True), (sgd, False), (adamw, True)):
             actual, expected = (

@@ -9,16 +9,16 @@ from support import (
     assert_close,
     assert_on_all,
     keep_stream_busy,
-    require_cuda,
+    needs_cuda,
     run_checks,
     sgd,
     wrapped_sgd,
 )
 
 
+@needs_cuda
 def step() -> None:
     """`step()` follows a backward pass on a side stream, and the reverse."""
-    require_cuda()
     default, side = torch.cuda.current_stream(), torch.cuda.Stream()
     for make in (sgd, wrapped_sgd):
         expected = Trainer(make, compressor="int4").train(4).weights()
@@ -35,9 +35,9 @@ def step() -> None:
             assert_close(actual, expected, make.__name__)
 
 
+@needs_cuda
 def averaged() -> None:
     """`averaged()` keeps the average until a queued evaluation has read it."""
-    require_cuda()
     trainer = Trainer(sgd).train(4)
     own = trainer.weights()
     with trainer.optimizer.averaged():
@@ -58,9 +58,9 @@ def averaged() -> None:
         assert_close(after, own, "after the block")
 
 
+@needs_cuda
 def other_calls() -> None:
     """The other collective calls see a queued write to the weights."""
-    require_cuda()
 
     def weights_after(call: str, stream: torch.cuda.Stream) -> torch.Tensor:
         trainer = Trainer(sgd, compressor="int4").train(2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import faulthandler
+import functools
 import gc
 import json
 import signal
@@ -11,6 +12,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from libgossip.torch import SGD, AdamW, wrap
@@ -31,18 +33,36 @@ if device.type == "cuda":
     device = torch.device("cuda", world.local_rank % torch.cuda.device_count())
     torch.cuda.set_device(device)
 
+is_rehearsal = False
+
 SHAPES = ((300, 257), (1,), (33,), (16, 8, 3, 3))
 Shapes = Sequence[tuple[int, ...]]
 MakeOptimizer = Callable[..., Any]
 
 
 class SkipError(Exception):
-    """The check cannot run here."""
+    """The check cannot be judged here."""
 
 
-def require_cuda() -> None:
-    if device.type != "cuda":
-        raise SkipError("it needs CUDA tensors")
+def needs_cuda(check: Callable[[], None]) -> Callable[[], None]:
+    """On CPU tensors the check is rehearsed, so that a mistake in it does not cost time on a GPU.
+
+    Streams and graphs then do nothing, and its assertions are ignored.
+    """
+
+    @functools.wraps(check)
+    def rehearse() -> None:
+        streams = ("Stream", "stream", "current_stream", "synchronize", "Event", "_sleep")
+        names = (*streams, "CUDAGraph", "graph", "memory_snapshot")
+        stand_ins: dict[str, Any] = {name: mock.MagicMock() for name in names}
+        with (
+            mock.patch.multiple(torch.cuda, memory_allocated=lambda: 0, **stand_ins),
+            mock.patch.dict(globals(), is_rehearsal=True),
+        ):
+            check()
+        raise SkipError("rehearsed without CUDA")
+
+    return check if device.type == "cuda" else rehearse
 
 
 def sgd(parameters: list[Tensor], **options: Any) -> SGD:
@@ -114,7 +134,7 @@ def assert_close(actual: Tensor, expected: Tensor, what: str, tolerance: float =
 
 def assert_on_all(condition: bool, message: str) -> None:
     """Collective."""
-    if not all(world.all_gather(condition)):
+    if not all(world.all_gather(condition)) and not is_rehearsal:
         raise AssertionError("it failed on another rank" if condition else message)
 
 

@@ -75,6 +75,12 @@ class PythonTest(ProgramTest):
         self.require_torch()
         self.suite(self.with_torch, "torch_suite.py")
 
+    def test_two_checks_of_gpu_check_run_on_cpu_tensors(self):
+        self.require_torch()
+        for name, results in (("grad_scaler.py", "passed"), ("side_streams.py", "rehearsed")):
+            command = (self.with_torch, "-B", ROOT / "test/gpu" / name, "--device", "cpu")
+            self.assertIn(results, self.call(*command, ranks=2).stdout)
+
     def test_the_life_cycle_of_a_pytorch_model(self):
         self.require_torch()
         self.suite(self.with_torch, "torch_life_cycle.py", 4 if FULL else 1, ranks=4)
