@@ -59,12 +59,15 @@ gossip_suite(graphs LABELS memory SOURCES topologies/edge_list_test.cpp topologi
 gossip_suite(compressors LABELS memory SOURCES
   compressors/compressor_test.cpp compressors/twin_test.cpp)
 gossip_suite(library LABELS memory threads SOURCES
-  libgossip/bad_input_test.cpp libgossip/dense_test.cpp libgossip/invariants_test.cpp
+  libgossip/bad_input_test.cpp libgossip/dense_test.cpp
   libgossip/asynchronous_test.cpp libgossip/baselines_test.cpp
   libgossip/checkpoint_test.cpp libgossip/mixer_test.cpp libgossip/optimizer_test.cpp
   libgossip/edits_test.cpp libgossip/pass_test.cpp libgossip/simulator_test.cpp)
-target_link_libraries(test_library PRIVATE tests_of_devices tests_of_transports)
+target_link_libraries(test_library PRIVATE tests_of_devices)
 gossip_unity_under_sanitizers(test_library)
+# Under TSan this takes as long as the library's suite, so the two run side by side.
+gossip_suite(communication LABELS memory threads SOURCES libgossip/invariants_test.cpp)
+target_link_libraries(test_communication PRIVATE tests_of_transports)
 # It is slow under TSan, where the library's suite already makes the same calls.
 gossip_suite(life_cycle LABELS memory SOURCES libgossip/life_cycle_test.cpp)
 gossip_suite(stepsize LABELS measures SOURCES libgossip/consensus_test.cpp libgossip/stepsize_test.cpp)
