@@ -20,8 +20,8 @@ using formats::Word;
 
 /// A message, as a kernel sees it.
 struct MessageView {
-  std::byte* bytes;
-  const std::size_t* part_offsets;
+  std::byte* bytes = nullptr;
+  const std::size_t* part_offsets = nullptr;
   Origin origin;
 
   [[nodiscard]] GOSSIP_HOST_DEVICE std::byte* part(const Tile& tile) const {
@@ -47,14 +47,14 @@ struct HalfCodec {
 struct IntCodec {
   using Coder = class IntCoder;
 
-  formats::IntScheme scheme;
+  formats::IntScheme scheme{};
   Divisor block{scheme.block};
 };
 
 struct RotatedSignCodec {
   using Coder = class RotatedSignCoder;
 
-  formats::RotatedSignScheme scheme;
+  formats::RotatedSignScheme scheme{};
   Divisor block{scheme.block};
 };
 
@@ -62,10 +62,10 @@ struct RotatedSignCodec {
 struct PlaneCodec {
   using Coder = class PlaneCoder;
 
-  formats::PlaneScheme scheme;
-  const std::size_t* starts;  // Each tensor starts here in the next two arrays.
-  double* piece_sums;
-  float* factors;  // `qsgd` turns each block's magnitudes into levels with these.
+  formats::PlaneScheme scheme{};
+  const std::size_t* starts = nullptr;  // Each tensor starts here in the next two arrays.
+  double* piece_sums = nullptr;
+  float* factors = nullptr;  // `qsgd` turns each block's magnitudes into levels with these.
   Divisor block{scheme.block};
 };
 

@@ -54,7 +54,10 @@ thread_local int current_device = 0;
 thread_local bool has_context = false;
 thread_local std::uint64_t calls_until_failure = 0;
 
-bool is_failing_call() { return calls_until_failure > 0 && --calls_until_failure == 0; }
+bool is_failing_call() {
+  if (calls_until_failure == 0) return false;
+  return --calls_until_failure == 0;
+}
 
 /// As in CUDA, the first call registers the exit handler that shuts the runtime down.
 bool is_running() {

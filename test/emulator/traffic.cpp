@@ -109,6 +109,7 @@ std::uint8_t __tsan_atomic8_load(const std::uint8_t* value, int /*order*/) {
 std::uint64_t __tsan_atomic64_load(const std::uint64_t* value, int /*order*/) {
   return __atomic_load_n(value, __ATOMIC_SEQ_CST);
 }
+// NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it
 std::uint32_t __tsan_atomic32_fetch_add(std::uint32_t* value, std::uint32_t addend, int /*order*/) {
   return __atomic_fetch_add(value, addend, __ATOMIC_SEQ_CST);
 }
