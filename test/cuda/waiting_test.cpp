@@ -55,6 +55,22 @@ TEST_CASE("a message of any size takes at most eight copies in each direction") 
   }
 }
 
+TEST_CASE("a host that runs ten steps ahead of the device allocates nothing") {
+  simulate(1, [](const Communicator& world) {
+    const Unsynchronised trainer({20, 30}, 0, default_device);
+    Optimizer optimizer(world, trainer.parameters(), {.local_optimizer = "adamw"});
+    optimizer.step();
+    const emulator::Counts before = emulator::counts();
+    const emulator::LongKernel backward(nullptr, 60);
+    for (int step = 0; step < 10; ++step) {
+      trainer.rebind(optimizer, step);
+      optimizer.step();
+    }
+    CHECK(emulator::counts().synchronisations == before.synchronisations);
+    CHECK(!backward.has_run());
+  });
+}
+
 TEST_CASE("without overlap the host waits for the backward pass by polling, which is counted") {
   simulate(2, [](const Communicator& world) {
     const Unsynchronised trainer({20}, world.rank(), default_device);

@@ -43,9 +43,8 @@ class CudaBackend final : public Backend {
   Buffer allocate(std::size_t bytes) override { return memory_.allocate(bytes); }
   Buffer allocate_shared(std::size_t bytes) override { return memory_.allocate_pinned(bytes); }
   void upload(const Buffer& to, std::span<const std::byte> from) override {
-    constexpr std::size_t largest_table = std::size_t{1} << 20;
     select(device_);
-    if (from.size() <= largest_table) return uploader_.upload(to, from);
+    if (from.size() <= TableUploader::largest_table) return uploader_.upload(to, from);
     copy_bytes(to.data(), from.data(), from.size(), device_, stream_);
   }
   void download(std::span<std::byte> to, const Buffer& from) override {

@@ -13,16 +13,17 @@ namespace gossip::cuda {
 /// Copies small tables to the device through reusable pinned buffers, so the host does not wait.
 class TableUploader {
  public:
+  static constexpr std::size_t largest_table = std::size_t{1} << 20;
+
   /// The memory must outlive this object. Copies run on that memory's stream.
   explicit TableUploader(const StreamMemory& memory) : memory_(memory) {}
 
-  /// Queues the copy. `from` may change as soon as this returns.
+  /// Queues a copy of at most `largest_table` bytes. `from` may change as soon as this returns.
   void upload(const Buffer& to, std::span<const std::byte> from) {
     auto slot = std::find_if(slots_.begin(), slots_.end(), [&](const Slot& each) {
       return from.size() <= each.pinned.size() && each.copied.has_fired();
     });
-    if (slot == slots_.end())
-      slot = slots_.insert(slot, {memory_.allocate_pinned(from.size()), {}});
+    if (slot == slots_.end()) slot = add_slots(std::max<std::size_t>(from.size(), 1));
     std::copy(from.begin(), from.end(), slot->pinned.data());
     copy_async(to.data(), slot->pinned.data(), from.size(), memory_.stream());
     slot->copied.record(memory_.stream());
@@ -33,6 +34,16 @@ class TableUploader {
     Buffer pinned;
     Event copied;
   };
+
+  /// Allocating pinned memory may wait for the device, so a host that runs several steps ahead must
+  /// find its slots ready.
+  std::vector<Slot>::iterator add_slots(std::size_t bytes) {
+    constexpr std::size_t most_slots = 32;
+    const std::size_t count = std::min(most_slots, largest_table / bytes);
+    const Buffer pinned = memory_.allocate_pinned(count * bytes);
+    for (std::size_t i = 0; i < count; ++i) slots_.push_back({pinned.slice(i * bytes, bytes), {}});
+    return slots_.end() - static_cast<std::ptrdiff_t>(count);
+  }
 
   const StreamMemory& memory_;
   std::vector<Slot> slots_;
