@@ -15,7 +15,7 @@ Communicator every_nth(const Communicator& world, int first, int stride, int cou
 
 Stepper::Stepper(Communicator world, const std::shared_ptr<const Plan>& plan, Backend& backend,
                  Tensors& tensors, const BackendRequest& request)
-    : backend_(backend), tensors_(tensors), stream_(request.stream) {
+    : backend_(backend), tensors_(tensors) {
   const int size = plan->options.group_size;
   if (size > 1) {
     const Communicator members = every_nth(world, plan->worker * size, 1, size);
@@ -83,7 +83,8 @@ bool Stepper::can_skip_on_device() const {
 void Stepper::choose_gradients(double& lr, bool idle, const float* skip_flag) {
   float skips = 0;
   if (skip_flag != nullptr && !can_skip_on_device()) {
-    copy_bytes(&skips, std::exchange(skip_flag, nullptr), sizeof skips, backend_.device(), stream_);
+    copy_bytes(&skips, std::exchange(skip_flag, nullptr), sizeof skips, backend_.device(),
+               worker_->plan->options.stream);
   }
   tensors_.gradients().mask_with(skip_flag);
 

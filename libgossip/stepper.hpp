@@ -59,7 +59,6 @@ class Stepper {
 
   Backend& backend_;
   Tensors& tensors_;
-  Stream stream_;
   std::optional<Group> group_;
   std::unique_ptr<Worker> worker_;
   std::unique_ptr<Algorithm> algorithm_;
