@@ -9,7 +9,7 @@ import statistics
 import time
 
 import torch
-from gpt import GPT
+from gpt import GPT, GPT2
 from steps import Shapes, fused_sgd, resnet50
 from torch import Tensor
 
@@ -21,7 +21,7 @@ def shapes_of(model: str) -> Shapes:
         return resnet50()
     if model == "gpt2":
         with torch.device("meta"):
-            return [tuple(p.shape) for p in GPT(768, 12, 12, 1024, 50257).parameters()]
+            return [tuple(p.shape) for p in GPT(*GPT2).parameters()]
     if not (flat := re.fullmatch(r"flat:(\d+):([1-9]\d*)", model)):
         raise SystemExit(
             f"there is no model '{model}'; use resnet50, gpt2 or flat:ELEMENTS:TENSORS"

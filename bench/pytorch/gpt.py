@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 NO_TARGET = -100
+GPT2 = (768, 12, 12, 1024, 50257)
+"""The arguments of `GPT` for the 124M model."""
 
 
 class Block(nn.Module):

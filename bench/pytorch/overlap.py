@@ -9,10 +9,9 @@ import time
 
 import libgossip.torch
 import torch
-from gpt import GPT
+from gpt import GPT, GPT2
 from group import synchronize
 
-GPT2 = (768, 12, 12, 1024, 50257)
 WARM_STEPS, STEPS = 4, 8
 
 
