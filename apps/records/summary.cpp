@@ -65,6 +65,7 @@ void add_provenance(Json& summary, const Communicator& world, const Gossiper& go
   summary["group_size"] = first.group_size;
   summary["peers"] = first.topology.empty() ? Json() : Json(first.peers);
   summary["consensus_stepsize"] = or_null(first.consensus_stepsize);
+  summary["outer_optimizer"] = or_null(first.outer_optimizer);
   summary["by_peers"] = Json::object();
   std::set<std::string> warnings;
   for (const ResolvedOptions& resolved : by_peers) {

@@ -50,6 +50,15 @@ class Algorithm {
   /// Converts state whose meaning has changed, after a checkpoint of format 1 has been loaded.
   virtual void migrate_from_format_1() {}
 
+  // An outer optimizer calls these in place of `communicate`, to take inner steps during a round.
+
+  /// Returns the number of transfers in a round, of which each needs the result of the one before.
+  [[nodiscard]] virtual int hops_per_round() const { return 1; }
+  /// Starts the next of them. `finish_rounds` applies it.
+  virtual void start_hop(double /*lr*/) {}
+  /// After `finish_rounds` and `wait_all`: lets other buckets use the messages' memory.
+  virtual void recycle_messages() {}
+
   // When the number of peers changes, a new algorithm replaces this one around the same state.
 
   /// Is called before the state that the new plan does not need is freed.
@@ -61,7 +70,7 @@ class Algorithm {
   Context& context;
   const Plan& plan = context.plan;
   Pass& pass = context.pass;
-  const Vector z = context.bucket.values();
+  const Vector z = context.values;
 };
 
 using SchedulePointer = std::shared_ptr<const Schedule>;
@@ -80,6 +89,8 @@ struct Method {
   bool can_overlap = false;
   bool can_be_stale = false;
   bool asynchronous = false;
+  /// It has `start_hop`, and may take several rounds after one update.
+  bool takes_outer_optimizer = false;
   /// It treats the model as one bucket, whatever the options say.
   bool needs_whole_model = false;
   bool uses_stepsize = false;

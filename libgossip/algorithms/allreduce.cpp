@@ -74,7 +74,7 @@ class AverageGradients final : public Algorithm {
   RingAllReduce ring_ = context.make_ring(flags_.bytes().size(), rounding_of(plan));
 };
 
-class AverageParameters final : public Algorithm {
+class AverageParameters : public Algorithm {
  public:
   using Algorithm::Algorithm;
 
@@ -83,23 +83,68 @@ class AverageParameters final : public Algorithm {
   }
 
   void communicate(double /*lr*/) override {
-    pass.assign(flat(sum_), z - last_);
-    context.monitor.check_fp16_range(pass, flat(sum_));
-    pass.assign(flat(sum_), 1.0 / plan.workers * flat(sum_));
+    write_share();
+    ring.all_reduce(sum, {}, context.start_round());
+    adopt_sum();
+  }
+
+ protected:
+  void write_share() {
+    pass.assign(flat(sum), z - last_);
+    context.monitor.check_fp16_range(pass, flat(sum));
+    pass.assign(flat(sum), 1.0 / plan.workers * flat(sum));
     context.run();
-    ring_.all_reduce(sum_, {}, context.start_round());
-    pass.assign(z, last_ + flat(sum_));
+  }
+
+  void adopt_sum() {
+    pass.assign(z, last_ + flat(sum));
     restart();
   }
 
+  Buffer sum = context.sum_buffer();
+  RingAllReduce ring = context.make_ring(0, rounding_of(plan));
+
  private:
-  Buffer sum_ = context.sum_buffer();
   // Rounding z itself would lose small steps, so then the change since the last average is sent.
   Vector last_ = rounding_of(plan) ? context.vector("last") : Vector();
-  RingAllReduce ring_ = context.make_ring(0, rounding_of(plan));
+};
+
+/// Takes the same average hop by hop, for an outer optimizer. Between hops, the partial sums are in
+/// the anchor, so a checkpoint holds them.
+class AverageAnchors final : public AverageParameters {
+ public:
+  using AverageParameters::AverageParameters;
+
+  [[nodiscard]] int hops_per_round() const override { return ring.hops(); }
+
+  void start_hop(double /*lr*/) override {
+    if (hops_started_ == 0) write_share();
+    ring.start_hop(sum, static_cast<int>(hops_started_++));
+    in_flight_ = true;
+  }
+
+  void wait_all() override {
+    if (!std::exchange(in_flight_, false)) return;
+    ring.finish_hop(sum, static_cast<int>(hops_started_) - 1, context.round());
+  }
+
+  void finish_rounds() override {
+    wait_all();
+    if (hops_started_ < ring.hops()) return;
+    hops_started_ = 0;
+    context.start_round();
+    adopt_sum();
+  }
+
+  void recycle_messages() override { ring.recycle(); }
+
+ private:
+  double& hops_started_ = context.scalar("hops_started");
+  bool in_flight_ = false;
 };
 
 std::unique_ptr<Algorithm> make_allreduce(Context& context) {
+  if (context.plan.outer) return construct<AverageAnchors>(context);
   return shares_one_model(context.plan) ? construct<AverageGradients>(context)
                                         : construct<AverageParameters>(context);
 }
@@ -110,6 +155,7 @@ void check_allreduce(const Plan& plan, int /*worker*/) { rounding_of(plan); }
 
 // Where an element lies on the ring decides the order of its sum, so buckets would change the bits.
 const Method methods::allreduce{.uses_graph = false,
+                                .takes_outer_optimizer = true,
                                 .needs_whole_model = true,
                                 .check = check_allreduce,
                                 .make = make_allreduce};

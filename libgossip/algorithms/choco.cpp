@@ -71,6 +71,7 @@ void require_period(const Plan& plan, int /*worker*/) {
 }  // namespace
 
 const Method methods::choco{.can_overlap = true,
+                            .takes_outer_optimizer = true,
                             .uses_stepsize = true,
                             .tolerated_loss = Compressor::Loss::heavy,
                             .check = require_period,

@@ -14,11 +14,17 @@ Context::Context(const Plan& own_plan, Bucket& own_bucket, const SharedContext& 
       optimizer_(optimizer),
       common_lr_(shared.step.common_lr) {}
 
+Context::Context(const Context& parent, const Buffer& anchor, Step& own_step,
+                 LocalOptimizer* optimizer)
+    : Context(parent.plan, parent.bucket, {parent.channels_, parent.monitor, own_step}, optimizer) {
+  values = flat(anchor_.emplace(anchor));
+}
+
 void Context::prepare(Message& message, std::int64_t round, bool lossless) {
   // Tensors keep their number in the model, so their random draws do not depend on the buckets.
-  bucket.backend().prepare_message(
-      message, lossless ? bucket.lossless_codec() : bucket.codec(plan.compressor),
-      {plan.options.seed, plan.worker, round, bucket.first()});
+  model_backend_.prepare_message(message,
+                                 lossless ? bucket.lossless_codec() : bucket.codec(plan.compressor),
+                                 {plan.options.seed, plan.worker, round, bucket.first()});
 }
 
 void Context::encode(Message& message, std::int64_t round, const Sum& value, bool lossless) {
@@ -45,11 +51,11 @@ const Neighbourhood& Context::neighbours(std::int64_t round) {
 
 RingAllReduce Context::make_ring(std::size_t flag_bytes,
                                  std::optional<formats::Half> rounding) const {
-  return {bucket.backend(),
+  return {model_backend_,
           channels_.data,
           plan.worker,
           plan.workers,
-          {flag_bytes, rounding, &channels_.control}};
+          {flag_bytes, rounding, &channels_.control, bucket.backend().layout().elements()}};
 }
 
 }  // namespace gossip

@@ -40,9 +40,13 @@ class Context {
   /// `optimizer` is null if there is no local step, as in a Mixer.
   Context(const Plan& own_plan, Bucket& own_bucket, const SharedContext& shared,
           LocalOptimizer* optimizer);
+  /// Makes a context on the same bucket, whose algorithm mixes `anchor` and not the tensors.
+  Context(const Context& parent, const Buffer& anchor, Step& own_step, LocalOptimizer* optimizer);
 
   const Plan& plan;
   Bucket& bucket;
+  /// The parameters that the algorithm mixes.
+  Vector values = bucket.values();
   const Step& step;
   Monitor& monitor;
   Pass pass;
@@ -56,8 +60,10 @@ class Context {
   [[nodiscard]] double& scalar(const std::string& name, double initial = 0) const {
     return bucket.scalar(name, Lifetime::history, initial);
   }
-  /// Returns the model-sized scratch buffer that all-reduces share.
-  [[nodiscard]] Buffer sum_buffer() const { return bucket.state.vector("sum", Lifetime::scratch); }
+  /// Returns the scratch buffer that all-reduces share. An anchor is flat, and is summed in place.
+  [[nodiscard]] Buffer sum_buffer() const {
+    return anchor_ ? *anchor_ : bucket.state.vector("sum", Lifetime::scratch);
+  }
 
   // Computation.
 
@@ -70,6 +76,8 @@ class Context {
   /// Prepares the message, and adds `message = C(value)` to the pass.
   void encode(Message& message, std::int64_t round, const Sum& value, bool lossless = false);
   void run();
+  /// Lets another bucket use the message's memory. No transfer may be using it.
+  void recycle(Message& message) { model_backend_.recycle(message); }
 
   // Communication.
 
@@ -81,7 +89,7 @@ class Context {
   /// Returns this worker's peers and weights in a round. The result lasts until the next call.
   const Neighbourhood& neighbours(std::int64_t round);
 
-  [[nodiscard]] Exchange make_exchange() const { return {bucket.backend(), channels_.data}; }
+  [[nodiscard]] Exchange make_exchange() const { return {model_backend_, channels_.data}; }
   [[nodiscard]] RingAllReduce make_ring(std::size_t flag_bytes,
                                         std::optional<formats::Half> rounding = {}) const;
   /// Returns a peer whose message has arrived before any exchange asked for it.
@@ -98,6 +106,9 @@ class Context {
 
  private:
   Channels& channels_;
+  // It provides the memory for transfers, so that the buckets can share that.
+  Backend& model_backend_ = bucket.tensors.backend();
+  std::optional<Buffer> anchor_;
   LocalOptimizer* optimizer_;
   double& common_lr_;
   double& round_ = scalar("round");

@@ -27,11 +27,19 @@ class ErrorFeedback final : public Algorithm {
   void local_step(double /*lr*/) override { context.local_step(e_, *context.step.gradients, -1); }
 
   void communicate(double lr) override {
+    start_hop(lr);
+    finish_rounds();
+  }
+
+  void start_hop(double lr) override {
     context.encode(q_, context.start_round(), e_);
     context.run();
-    const double own_lr = context.step.idle ? -1 : lr;
-    exchange_.start(everyone_, {&q_, 1}, own_lr);
+    own_lr_ = context.step.idle ? -1 : lr;
+    exchange_.start(everyone_, {&q_, 1}, own_lr_);
+  }
 
+  void finish_rounds() override {
+    if (!exchange_.in_flight()) return;
     pass.decode_add(e_, -1, q_);
     if (masks_momentum_) {
       pass.assign(decoded_, {});
@@ -39,8 +47,25 @@ class ErrorFeedback final : public Algorithm {
       pass.assign_where(decoded_, context.bucket.slice(flat(momentum_of(context.bucket.state))),
                         {});
     }
-    apply(exchange_.wait_all(), own_lr);
+    apply(exchange_.wait_all(), own_lr_);
     exchange_.close();
+  }
+
+  void wait_all() override { exchange_.wait_all(); }
+
+  void recycle_messages() override {
+    context.recycle(q_);
+    exchange_.recycle();
+  }
+
+  void persist(Archive& archive, const std::string& prefix) override {
+    if (!plan.outer) return;  // Only an outer optimizer leaves a round in flight.
+    bool in_flight = exchange_.in_flight();
+    archive.number(prefix + "in_flight", in_flight);
+    if (!in_flight) return;
+    archive.number(prefix + "in_flight.0/lr", own_lr_);
+    if (archive.is_loading()) context.prepare(q_, context.round() - 1);
+    exchange_.persist(archive, prefix + "in_flight.0/", q_);
   }
 
  private:
@@ -65,6 +90,7 @@ class ErrorFeedback final : public Algorithm {
   Neighbourhood everyone_;
   Exchange exchange_ = context.make_exchange();
   Message q_;
+  double own_lr_ = 0;  // It is -1 if this worker was idle when the round started.
 };
 
 void check_dgc(const Plan& plan, int /*worker*/) {
@@ -84,6 +110,7 @@ void check_dgc(const Plan& plan, int /*worker*/) {
 
 const Method methods::ef_allreduce{.uses_graph = false,
                                    .sends_gradients = true,
+                                   .takes_outer_optimizer = true,
                                    .tolerated_loss = Compressor::Loss::heavy,
                                    .make = construct<ErrorFeedback>};
 

@@ -16,6 +16,17 @@ struct SlowMoSettings {
   double beta = 0;
 };
 
+/// The parts of `Options::outer_optimizer`, which outer_optimizer.cpp explains.
+struct OuterSettings {
+  double lr = 0.7;
+  double momentum = 0.8;
+  /// It is unset for "auto", until the planner has chosen.
+  std::optional<int> rounds{};
+  int fragments = 1;
+  int delay = 0;
+  std::optional<double> alpha{};
+};
+
 /// One worker's options, with every spec built and every "auto" resolved. A node group counts as
 /// one worker.
 struct Plan {
@@ -29,6 +40,7 @@ struct Plan {
   std::shared_ptr<const Compressor> compressor{};
   std::optional<AdamSettings> adam{};
   std::optional<SlowMoSettings> slowmo{};
+  std::optional<OuterSettings> outer{};
   bool overlap = false;
   int buckets = 1;
 

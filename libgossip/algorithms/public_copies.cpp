@@ -49,7 +49,7 @@ double PublicCopies::mix(std::int64_t round, double gamma, double y,
       return FlowWeight{static_cast<float>(share / mixed_y), static_cast<float>(weight)};
     };
     context_.pass.add(stages::Flow{
-        context_.bucket.values(), peer, phase.own, {flow_weight(in, peer_y), flow_weight(out, y)}});
+        context_.values, peer, phase.own, {flow_weight(in, peer_y), flow_weight(out, y)}});
   };
 
   double surplus = 1 - phase.neighbours.keep;

@@ -56,6 +56,13 @@ void PushSum::wait_all() {
   for (Round& round : rounds_) round.exchange.wait_all();
 }
 
+void PushSum::recycle_messages() {
+  for (Round& round : rounds_) {
+    context.recycle(round.sent);
+    round.exchange.recycle();
+  }
+}
+
 void PushSum::take_over_from(Algorithm& previous) {
   auto& old = static_cast<PushSum&>(previous);
   rounds_.swap(old.rounds_);

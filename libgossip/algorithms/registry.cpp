@@ -28,6 +28,7 @@ const Catalogue<const Method*>& algorithms() {
     {"push-sum", "use 'sgp', which is SGD on push-sum"},
     {"choco-sgd", "use 'choco', with a compressor"},
     {"local-sgd", "use 'allreduce' with more than one local step (--local-steps, or local_steps)"},
+    {"diloco", "use 'allreduce' with local steps and the outer optimizer 'nesterov'"},
     {"exact-diffusion", "use 'd2', which has the same recurrence"},
     {"dsgd", "use 'dpsgd'"},
   });
@@ -44,7 +45,8 @@ const Method& find_method(std::string_view name) {
 }
 
 bool shares_one_model(const Plan& plan) {
-  return !plan.method->uses_graph && plan.role == Role::optimizer && plan.options.local_steps == 1;
+  return !plan.method->uses_graph && plan.role == Role::optimizer && !plan.outer &&
+         plan.options.local_steps == 1;
 }
 
 std::vector<Listing> known_algorithms() { return algorithms().listings(); }

@@ -103,12 +103,14 @@ void Sgp::migrate_from_format_1() {
 
 const Method methods::sgp{.can_overlap = true,
                           .can_be_stale = true,
+                          .takes_outer_optimizer = true,
                           .takes_int8 = true,
                           .check = require_self_weight_if_stale,
                           .make = construct<Sgp>};
 
 const Method methods::dpsgd{.can_overlap = true,
                             .can_be_stale = true,
+                            .takes_outer_optimizer = true,
                             .takes_int8 = true,
                             .check = require_doubly_stochastic,
                             .make = construct<Sgp>};

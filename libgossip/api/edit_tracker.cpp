@@ -37,7 +37,8 @@ Ranks ranks_with(const std::vector<Report>& reports, bool Report::* change) {
 
 bool keeps_history(const Options& options, const ResolvedOptions& resolved) {
   constexpr std::array stateless{"sgp", "dpsgd", "choco", "allreduce", "adpsgd"};
-  return trim(options.slowmo) != "none" || std::ranges::count(stateless, resolved.algorithm) == 0;
+  return trim(options.slowmo) != "none" || !resolved.outer_optimizer.empty() ||
+         std::ranges::count(stateless, resolved.algorithm) == 0;
 }
 
 /// Reading the barrier's messages this many steps late couples the workers no more tightly than
@@ -58,7 +59,8 @@ EditTracker::EditTracker(Communicator world, const Options& options,
       checksum_(std::move(checksum)),
       broadcasts_(options.broadcast_parameters),
       keeps_history_(keeps_history(options, resolved)),
-      shares_model_(resolved.topology.empty() && options.local_steps == 1 && !for_mixer),
+      shares_model_(resolved.topology.empty() && options.local_steps == 1 &&
+                    resolved.outer_optimizer.empty() && !for_mixer),
       start_checksum_(checksum_()) {}
 
 EditTracker::EditTracker(EditTracker&&) noexcept = default;
@@ -85,7 +87,7 @@ void EditTracker::record(const Changes& changes) {
     warnings_.emplace_back(
         "the weights are edited before every step, so the algorithm's history is no longer reset "
         "after these edits, and the algorithm may partly undo them; 'sgp', 'dpsgd', 'choco' and "
-        "'allreduce' keep no history unless slowmo is on");
+        "'allreduce' keep no history unless slowmo or an outer optimizer is on");
   }
 }
 

@@ -66,7 +66,8 @@ std::string Gossiper::describe() const {
       "{}\n{} parameters in {} tensors{} on {}; state per worker: {} x the model, {}\n"
       "workers: {} ({}); {}",
       to_string(resolved), layout.elements(), layout.tensors(),
-      buckets > 1 ? fmt::format(" and {} buckets", buckets) : "", backend(), resolved.state_copies,
+      buckets > 1 && !replica_->plan().outer ? fmt::format(" and {} buckets", buckets) : "",
+      backend(), resolved.state_copies,
       format_bytes(static_cast<double>(resolved.state_copies * layout.bytes()) /
                    resolved.group_size),
       workers, transport.name(),

@@ -5,12 +5,38 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace gossip {
 
 void Backend::prepare_message(Message& message, Codec& codec, const MessageOrigin& origin) {
-  if (message.codec != &codec) message.bytes = allocate_message(codec);
+  if (message.codec != &codec) {
+    message.memory = acquire(codec.capacity(), device_of_messages(codec));
+    message.bytes = message.memory.slice(0, codec.capacity());
+  }
   message.codec = &codec;
   message.origin = origin;
+}
+
+Buffer Backend::acquire(std::size_t bytes, Device where) {
+  Buffer memory;
+  if (const auto found = std::ranges::find(recycled_, where, &Buffer::device);
+      found != recycled_.end()) {
+    memory = std::move(*found);
+    recycled_.erase(found);
+  }
+  if (memory.data() != nullptr && memory.size() >= bytes) return memory;
+  memory = {};  // One that is too small is freed, so all buffers soon have the largest size.
+  return where == device() ? allocate(bytes) : Buffer::on_host(bytes);
+}
+
+void Backend::recycle(Buffer& memory) {
+  if (memory.data() != nullptr) recycled_.push_back(std::exchange(memory, {}));
+}
+
+void Backend::recycle(Message& message) {
+  recycle(message.memory);
+  message = {};
 }
 
 std::unique_ptr<Backend> make_backend(Layout layout, const BackendRequest& request) {

@@ -87,11 +87,17 @@ class Backend {
 
   /// Prepares `message` for `codec`. It allocates only if the message had another codec.
   void prepare_message(Message& message, Codec& codec, const MessageOrigin& origin);
+  /// Returns at least that many bytes on the host or the device, recycled ones if possible.
+  Buffer acquire(std::size_t bytes, Device where);
+  /// Takes the memory for a later `acquire`. Queued work may still use it, but no transfer may.
+  void recycle(Buffer& memory);
+  void recycle(Message& message);
 
  private:
-  virtual Buffer allocate_message(const Codec& codec) { return allocate(codec.capacity()); }
+  [[nodiscard]] virtual Device device_of_messages(const Codec& /*codec*/) const { return device(); }
 
   Layout layout_;
+  std::vector<Buffer> recycled_;
   Pass assignment_;
 };
 

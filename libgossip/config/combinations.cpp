@@ -35,9 +35,48 @@ void check_local_optimizer(const Plan& plan) {
             "steps nor staleness; drop one");
 }
 
+void check_outer_optimizer(const Plan& plan, const OuterSettings& outer) {
+  const Options& options = plan.options;
+  refuse_if(plan.method->asynchronous, plan,
+            "an outer optimizer merges on all workers in the same step, but '{0}' is asynchronous; "
+            "use 'sgp' or 'choco', with a delay");
+  refuse_if(
+      plan.method == &methods::dgc, plan,
+      "'dgc' masks the momentum of the local step, whose gradient an outer optimizer does not "
+      "send; use 'ef-allreduce'");
+  refuse_if(!plan.method->takes_outer_optimizer, plan,
+            "'{0}' is built on one update per round, but an outer optimizer takes several rounds "
+            "after each update; use 'choco', 'sgp', 'dpsgd', 'allreduce' or 'ef-allreduce'");
+  refuse_if(plan.method == &methods::allreduce && outer.rounds > 1, plan,
+            "one round of 'allreduce' is exact, so more would only cost bits; drop :rounds");
+  refuse_if(plan.slowmo.has_value(), plan,
+            "slowmo is an outer optimizer too, with an exact average; drop one of the two");
+  refuse_if(options.quasi_global, plan,
+            "quasi-global momentum needs a round in every step, and an outer optimizer has its own "
+            "momentum; drop one");
+  refuse_if(options.staleness > 0 || options.extrapolate, plan,
+            "staleness and extrapolation are for overlapped rounds, but each round of an outer "
+            "optimizer waits for the one before; drop them, and use its :delay");
+  refuse_if(options.buckets > 1, plan,
+            "an outer optimizer sends one fragment at a time; drop the buckets, and use its "
+            ":fragments");
+  if (options.local_steps % outer.fragments != 0) {
+    throw InputError(fmt::format(
+        "the outer optimizer's {0} fragments take turns, so the local steps must be a multiple of "
+        "{0}, not {1}",
+        outer.fragments, options.local_steps));
+  }
+  if (outer.delay >= options.local_steps / outer.fragments) {
+    throw InputError(fmt::format(
+        "a fragment must be merged before the next is sent, so the outer optimizer's delay must be "
+        "below local steps / fragments, which is {}, not {}; shorten it, or take more local steps",
+        options.local_steps / outer.fragments, outer.delay));
+  }
+}
+
 void check_mixer(const Plan& plan) {
   const Options& options = plan.options;
-  refuse_if(plan.method->sends_gradients, plan,
+  refuse_if(plan.method->sends_gradients && !plan.outer, plan,
             "'{0}' sends gradients, and mixing alone has none; use 'choco' or 'allreduce'");
   refuse_if(plan.adam || options.quasi_global || options.clip_norm > 0, plan,
             "a Mixer takes no local step, so Adam, clipping and quasi-global momentum are for the "
@@ -55,6 +94,7 @@ void check_mixer(const Plan& plan) {
 void check_combination(const Plan& plan) {
   const Options& options = plan.options;
   const Method& method = *plan.method;
+  if (plan.outer) check_outer_optimizer(plan, *plan.outer);
   check_local_optimizer(plan);
   if (plan.compressor->traits().loss > method.tolerated_loss &&
       !(method.takes_int8 && compressors::is_int8(*plan.compressor))) {
@@ -76,7 +116,7 @@ void check_combination(const Plan& plan) {
   refuse_if(options.extrapolate && (options.staleness > 0 || options.local_steps > 1), plan,
             "extrapolation offsets a delay of one step, and with staleness or local steps the "
             "delay is longer; drop one");
-  refuse_if(options.local_steps > 1 && method.sends_gradients, plan,
+  refuse_if(options.local_steps > 1 && method.sends_gradients && !plan.outer, plan,
             "'{0}' never mixes parameters, so after local steps the workers would stay apart; use "
             "'choco', or 'allreduce' for local SGD");
   refuse_if(method.asynchronous && plan.slowmo, plan,

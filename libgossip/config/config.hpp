@@ -19,8 +19,16 @@ Plan make_plan(const Options& options, Role role, int rank, int ranks, ScheduleC
 /// Throws an InputError if the parts of a plan make no sense together.
 void check_combination(const Plan& plan);
 
-/// Chooses γ unless the options give it, for tensors of up to `largest_tensor` elements, and adds
-/// the warnings about the schedule. It looks at all workers, so one rank does this for all.
+/// Parses `Options::outer_optimizer`. Returns nothing for "none".
+std::optional<OuterSettings> parse_outer_optimizer(std::string_view spec);
+/// Returns the spec with all its parts.
+std::string to_string(const OuterSettings& outer);
+/// Resolves `rounds=auto`, and warns if the graph needs too many.
+int choose_outer_rounds(Plan& plan);
+
+/// Chooses γ, for tensors of up to `largest_tensor` elements, and the outer optimizer's rounds,
+/// unless the options give them. It also adds the warnings about the schedule. It looks at all
+/// workers, so one rank does this for all.
 void tune(Plan& plan, std::size_t largest_tensor);
 
 ResolvedOptions resolved_options_of(const Plan& plan);

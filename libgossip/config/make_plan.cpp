@@ -47,8 +47,11 @@ Plan make_plan(const Options& options, Role role, int rank, int ranks, ScheduleC
                                                 : make_compressor(options.compressor.text());
   plan.algorithm = choose_algorithm(options, *plan.compressor);
   plan.method = &find_method(plan.algorithm);
-  plan.overlap = options.overlap && plan.method->can_overlap && !options.quasi_global;
+  plan.outer = parse_outer_optimizer(options.outer_optimizer);
+  plan.overlap =
+      options.overlap && plan.method->can_overlap && !options.quasi_global && !plan.outer;
   plan.buckets = plan.method->needs_whole_model ? 1 : options.buckets;
+  if (plan.outer) plan.buckets = plan.outer->fragments;
   plan.adam = parse_local_optimizer(options.local_optimizer);
   plan.slowmo = parse_slowmo(options.slowmo);
   check_combination(plan);

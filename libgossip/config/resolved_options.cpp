@@ -16,6 +16,7 @@ ResolvedOptions resolved_options_of(const Plan& plan) {
   resolved.consensus_stepsize = plan.consensus_stepsize;
   resolved.warnings = plan.warnings;
   resolved.state_copies = plan.state.size();
+  if (plan.outer) resolved.outer_optimizer = to_string(*plan.outer);
   if (plan.schedule) {
     const Topology& topology = plan.schedule->topology();
     resolved.topology = topology.name();
@@ -39,6 +40,7 @@ std::string to_string(const ResolvedOptions& resolved) {
   if (resolved.consensus_stepsize) {
     text += fmt::format(", consensus step size {:.3g}", *resolved.consensus_stepsize);
   }
+  if (!resolved.outer_optimizer.empty()) text += ", outer optimizer " + resolved.outer_optimizer;
   return text;
 }
 

@@ -69,6 +69,7 @@ void ActivePlan::step(double lr, const float* skip_flag) {
 }
 
 bool ActivePlan::has_round() const {
+  if (plan_->outer) return true;  // Each fragment keeps its own schedule.
   const bool changes_nothing = plan_->workers == 1 && plan_->method->uses_graph &&
                                plan_->compressor->traits().loss == Compressor::Loss::none;
   return !changes_nothing && shared_.step.number % plan_->options.local_steps == 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "libgossip/algorithms/outer_optimizer.hpp"
 #include "libgossip/algorithms/slowmo.hpp"
 #include "libgossip/engine/node_group.hpp"
 #include "libgossip/optim/clipping.hpp"
@@ -56,7 +57,8 @@ class ActivePlan {
 
     std::unique_ptr<LocalOptimizer> optimizer;
     Context context;
-    std::unique_ptr<Algorithm> algorithm = context.plan.method->make(context);
+    std::unique_ptr<Algorithm> algorithm =
+        context.plan.outer ? make_outer_optimizer(context) : context.plan.method->make(context);
   };
 
   [[nodiscard]] bool has_round() const;

@@ -16,6 +16,8 @@ class NodeGroup {
   [[nodiscard]] Tensors& tensors() const { return tensors_; }
   /// Returns this member's slice as a model of its own. Its values are the trainer's memory.
   [[nodiscard]] Tensors& slice() { return slice_; }
+  /// Returns the position in the whole model of the slice's first tensor.
+  [[nodiscard]] std::size_t first_tensor() const { return first_tensor_; }
   /// Returns this member's part of a whole flat model.
   [[nodiscard]] Buffer slice_of(const Buffer& model) const;
 

@@ -18,7 +18,7 @@ namespace {
 StateLayout state_of(const std::shared_ptr<const Plan>& plan) {
   const std::unique_ptr<Backend> backend = make_cpu_backend(Layout(std::vector<std::size_t>{0}));
   Tensors tensors(*backend, {Parameter{}});
-  Model model(tensors, 1, {});
+  Model model(tensors, {});
   Channels unconnected{Communicator(nullptr), {nullptr, 0}, {nullptr, 0}};
   Step step;
   Monitor monitor(*backend, *plan, 0, step.number);
@@ -35,12 +35,32 @@ double count_messages(const Plan& plan) {
   return plan.method->asynchronous ? 2 : (1 + peers) * (1 + plan.options.staleness);
 }
 
+/// Returns the share of the model that is sent at once. Throws if it has too few tensors.
+double largest_fragment(const Plan& plan, const Layout& layout) {
+  if (!plan.outer) return 1;
+  Cuts ends = cut_evenly(layout, plan.outer->fragments);
+  ends.push_back(layout.tensors());
+  if (std::ssize(ends) < plan.outer->fragments) {
+    throw InputError(fmt::format(
+        "a fragment is a run of whole tensors, so a model with {} cannot have {} fragments; use "
+        "fewer",
+        ends.size(), plan.outer->fragments));
+  }
+  std::size_t largest = 0;
+  for (std::size_t start = 0; const std::size_t end : ends) {
+    largest = std::max(largest, layout.offset(end) - layout.offset(std::exchange(start, end)));
+  }
+  return static_cast<double>(largest) / static_cast<double>(layout.elements());
+}
+
 void require_memory(const Plan& plan, const Backend& backend, int local_workers) {
   const std::size_t copies = plan.state.size();
   const double messages = count_messages(plan);
+  const double message_bytes =
+      largest_fragment(plan, backend.layout()) *
+      static_cast<double>(Codec(plan.compressor, backend.layout()).capacity());
   const double needed =
-      (static_cast<double>(copies * backend.layout().bytes()) +
-       messages * static_cast<double>(Codec(plan.compressor, backend.layout()).capacity())) /
+      (static_cast<double>(copies * backend.layout().bytes()) + messages * message_bytes) /
       plan.options.group_size;
   const auto available = static_cast<double>(backend.memory_share(local_workers));
   if (needed <= available) return;
@@ -77,6 +97,8 @@ void tune_on_rank_0(Communicator& world, Plan& plan, std::size_t largest_tensor)
   world.broadcast(std::span(&gamma, 1));
   world.broadcast(lines);
   if (plan.method->uses_stepsize) plan.consensus_stepsize = gamma;
+  if (plan.outer)
+    plan.outer->rounds = world.all_reduce(plan.outer->rounds.value_or(0), Reduction::max);
   plan.warnings = split(lines, '\0');
   plan.warnings.pop_back();
 }

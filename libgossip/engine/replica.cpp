@@ -12,10 +12,13 @@ namespace gossip {
 namespace {
 
 /// Collective. Waiting for flags must not synchronise the workers more often than their algorithm.
-FlagAllReduce make_flags(const Communicator& world, const Options& options) {
+FlagAllReduce make_flags(const Communicator& world, const Plan& plan) {
   constexpr int max_for_local_steps = 8;  // More would delay a stop for too long.
-  return {duplicate(world), std::max(options.staleness > 0 ? options.staleness + 2 : 1,
-                                     std::min(options.local_steps, max_for_local_steps))};
+  const Options& options = plan.options;
+  // On a slow link a flag queues behind a delayed round, which has this many steps to arrive.
+  const int delay = plan.outer ? 1 + (plan.outer->delay - 1) / plan.outer->rounds.value_or(1) : 1;
+  return {duplicate(world), std::max({options.staleness > 0 ? options.staleness + 2 : 1, delay,
+                                      std::min(options.local_steps, max_for_local_steps)})};
 }
 
 /// Collective.
@@ -58,7 +61,7 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
   });
   connect(*plan, request);
   activate(plan);
-  flags_ = make_flags(world_, options_);
+  flags_ = make_flags(world_, *plan);
 
   if (options_.broadcast_parameters && world_.size() > 1) {
     const Buffer start = copy_of_values();
@@ -67,6 +70,8 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
   }
   active_->begin(options_.broadcast_parameters);
   if (!options_.broadcast_parameters) compare_replicas();
+  // Anchors that are never mixed must start out equal.
+  if (!options_.broadcast_parameters && plan->outer && plan->method->sends_gradients) reset_state();
 
   // The transport cannot finish an asynchronous request at exit unless the peer polls for it.
   const bool uses_mpi = transport().thread_level() >= 0;
@@ -90,7 +95,13 @@ void Replica::connect(const Plan& first_plan, const BackendRequest& request) {
   channels_ = {workers, open_channel(workers), open_channel(workers)};
   channels_->data.set_large_chunks(request.large_chunks);
   world_.propagate_errors([&] {
-    model_.emplace(group_ ? group_->slice() : *tensors_, first_plan.buckets, request);
+    Tensors& own = group_ ? group_->slice() : *tensors_;
+    // Fragments decide the results, so they are cut from the whole model, whatever the groups.
+    const bool cuts_whole_model = first_plan.outer && group_;
+    model_.emplace(
+        own, request,
+        cut_evenly((cuts_whole_model ? *backend_ : own.backend()).layout(), first_plan.buckets),
+        cuts_whole_model ? group_->first_tensor() : 0);
     monitor_.emplace(*backend_, first_plan, world_.rank(), step_.number);
   });
 }
@@ -232,7 +243,7 @@ void Replica::persist(Archive& archive) {
 
 void Replica::reload(std::shared_ptr<const Plan> next, const std::function<void()>& load) {
   wait_all();
-  FlagAllReduce flags = make_flags(world_, options_);
+  FlagAllReduce flags = make_flags(world_, *plan_for(options_.peers));
   // Moving a State keeps its memory in place, so the old plan's references stay valid.
   auto old = std::tuple(std::exchange(*flags_, std::move(flags)),
                         std::exchange(model_->state, State(model_->whole.backend())),

@@ -49,6 +49,10 @@ class Exchange {
   std::span<const PeerMessage> wait_all();
   /// Ends the round. The received messages stay valid until the next one starts.
   void close() { in_flight_ = false; }
+  /// After `wait_all`: gives the received messages' memory back to the back end.
+  void recycle() {
+    for (PeerMessage& peer : received_) backend_->recycle(peer.message);
+  }
 
   /// Saves or loads a round whose transfers have finished. `sent` is this worker's message.
   void persist(Archive& archive, const std::string& prefix, Message& sent);

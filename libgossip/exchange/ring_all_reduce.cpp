@@ -8,6 +8,8 @@ namespace {
 constexpr std::size_t min_chunk_bytes = std::size_t{1} << 20;
 constexpr std::size_t max_chunks = 16;
 
+Purpose purpose_of(std::int64_t round) { return {"all-reduce round", round}; }
+
 }  // namespace
 
 RingAllReduce::Segment RingAllReduce::segment_of(int worker, int workers, std::size_t elements) {
@@ -28,18 +30,41 @@ RingAllReduce::RingAllReduce(Backend& backend, Channel& channel, int rank, int w
       flags_{&channel, Buffer::on_host(settings.flag_bytes)},
       fingerprint_{settings.control, Buffer::on_host(Fingerprint::size)} {
   if (workers_ == 1) return;
-  const Layout& layout = backend.layout();
-  chunks_.resize(
-      std::clamp<std::size_t>(layout.bytes() / workers_ / min_chunk_bytes, 1, max_chunks));
-  const std::size_t largest_chunk = ceil_div(layout.elements(), workers_ * chunks_.size());
+  const std::size_t elements = settings.elements.value_or(backend.layout().elements());
+  chunks_.resize(std::clamp<std::size_t>(elements * sizeof(float) / workers_ / min_chunk_bytes, 1,
+                                         max_chunks));
+  scratch_bytes_ = ceil_div(elements, workers_ * chunks_.size()) * (rounding_ ? 2 : sizeof(float));
+  acquire_scratch();
+}
+
+void RingAllReduce::acquire_scratch() {
   for (Chunk& chunk : chunks_) {
-    chunk.scratch = backend.allocate(largest_chunk * (rounding_ ? 2 : sizeof(float)));
-    if (rounding_) chunk.rounded = backend.allocate(chunk.scratch.size());
+    if (chunk.scratch.data() != nullptr) continue;
+    chunk.scratch = backend_.acquire(scratch_bytes_, backend_.device());
+    if (rounding_) chunk.rounded = backend_.acquire(scratch_bytes_, backend_.device());
+  }
+}
+
+void RingAllReduce::recycle() {
+  for (Chunk& chunk : chunks_) {
+    backend_.recycle(chunk.scratch);
+    backend_.recycle(chunk.rounded);
+  }
+}
+
+void RingAllReduce::start_hop(const Buffer& values, int hop) {
+  acquire_scratch();
+  for (std::size_t chunk = 0; chunk < chunks_.size(); ++chunk) start_chunk(values, hop, chunk);
+}
+
+void RingAllReduce::finish_hop(const Buffer& values, int hop, std::int64_t round) {
+  for (std::size_t chunk = 0; chunk < chunks_.size(); ++chunk) {
+    finish_chunk(values, hop, chunk, purpose_of(round));
   }
 }
 
 void RingAllReduce::run_hops(int first, int end, const Buffer& values, std::int64_t round) {
-  const Purpose purpose{"all-reduce round", round};
+  const Purpose purpose = purpose_of(round);
   for (int hop = first; hop <= end; ++hop) {
     for (Flags* const flags : {&flags_, &fingerprint_}) {
       if (flags->own.empty()) continue;
@@ -47,8 +72,8 @@ void RingAllReduce::run_hops(int first, int end, const Buffer& values, std::int6
       if (hop < end && is_reducing(hop)) start_flags(*flags);
     }
     for (std::size_t chunk = 0; chunk < chunks_.size(); ++chunk) {
-      if (hop > first) finish_hop(values, hop - 1, chunk, purpose);
-      if (hop < end) start_hop(values, hop, chunk);
+      if (hop > first) finish_chunk(values, hop - 1, chunk, purpose);
+      if (hop < end) start_chunk(values, hop, chunk);
     }
   }
 }
@@ -62,7 +87,7 @@ Buffer RingAllReduce::chunk_of(const Buffer& values, int hop, std::size_t chunk)
   return values.slice(boundary(index), boundary(index + 1) - boundary(index));
 }
 
-void RingAllReduce::start_hop(const Buffer& values, int hop, std::size_t chunk) {
+void RingAllReduce::start_chunk(const Buffer& values, int hop, std::size_t chunk) {
   Chunk& state = chunks_[chunk];
   Buffer outgoing = chunk_of(values, hop, chunk);
   Buffer incoming = chunk_of(values, hop + 1, chunk);
@@ -81,8 +106,8 @@ void RingAllReduce::start_hop(const Buffer& values, int hop, std::size_t chunk) 
   state.receive = channel_.receive(previous_, state.inbound);
 }
 
-void RingAllReduce::finish_hop(const Buffer& values, int hop, std::size_t chunk,
-                               const Purpose& purpose) {
+void RingAllReduce::finish_chunk(const Buffer& values, int hop, std::size_t chunk,
+                                 const Purpose& purpose) {
   Chunk& state = chunks_[chunk];
   channel_.wait(state.receive, purpose);
   backend_.finish_inbound(std::exchange(state.inbound, {}));

@@ -34,6 +34,8 @@ class RingAllReduce {
     std::optional<formats::Half> rounding{};
     /// A Fingerprint travels on this channel, so that its bits count as control traffic.
     Channel* control = nullptr;
+    /// The number of values, if they are not the back end's whole model.
+    std::optional<std::size_t> elements{};
   };
 
   /// A run of a flat model's elements.
@@ -53,15 +55,23 @@ class RingAllReduce {
                   std::span<std::byte> fingerprint = {}) {
     flags_.own = flags;
     fingerprint_.own = fingerprint;
-    run_hops(0, 2 * (workers_ - 1), values, round);
+    run_hops(0, hops(), values, round);
   }
   void reduce_scatter(const Buffer& values, std::span<std::byte> flags, std::int64_t round) {
     flags_.own = flags;
     run_hops(0, workers_ - 1, values, round);
   }
   void all_gather(const Buffer& values, std::int64_t round) {
-    run_hops(workers_ - 1, 2 * (workers_ - 1), values, round);
+    run_hops(workers_ - 1, hops(), values, round);
   }
+
+  // An all-reduce without flags can also be taken hop by hop, with other work in between.
+
+  [[nodiscard]] int hops() const { return 2 * (workers_ - 1); }
+  void start_hop(const Buffer& values, int hop);
+  void finish_hop(const Buffer& values, int hop, std::int64_t round);
+  /// Gives the scratch memory back to the back end, until the next `start_hop`.
+  void recycle();
 
  private:
   struct Chunk {
@@ -82,13 +92,14 @@ class RingAllReduce {
     Transfer receive{};
   };
 
+  void acquire_scratch();
   void run_hops(int first, int end, const Buffer& values, std::int64_t round);
   /// Returns a chunk of the segment that this worker sends in `hop`, and received in the hop
   /// before.
   [[nodiscard]] Buffer chunk_of(const Buffer& values, int hop, std::size_t chunk) const;
   [[nodiscard]] bool is_reducing(int hop) const { return hop < workers_ - 1; }
-  void start_hop(const Buffer& values, int hop, std::size_t chunk);
-  void finish_hop(const Buffer& values, int hop, std::size_t chunk, const Purpose& purpose);
+  void start_chunk(const Buffer& values, int hop, std::size_t chunk);
+  void finish_chunk(const Buffer& values, int hop, std::size_t chunk, const Purpose& purpose);
   void start_flags(Flags& flags) const;
   static void finish_flags(Flags& flags, const Purpose& purpose);
 
@@ -100,6 +111,7 @@ class RingAllReduce {
   int next_;
   int previous_;
   std::vector<Chunk> chunks_;
+  std::size_t scratch_bytes_ = 0;
   Flags flags_;
   Flags fingerprint_;
 };

@@ -1,5 +1,8 @@
 #include "libgossip/model/bucket.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 namespace gossip {
 
 Bucket::Bucket(Tensors& all_tensors, State& all_state, const std::vector<std::size_t>& bounds,
@@ -18,6 +21,11 @@ Vector Bucket::slice(Vector whole) const {
   return {.flat = whole.at(first_, tensors.backend().layout().offset(first_))};
 }
 
+Buffer Bucket::buffer(const std::string& name, Lifetime lifetime) const {
+  const std::size_t offset = tensors.backend().layout().offset(first_) * sizeof(float);
+  return state.vector(name, lifetime).slice(offset, backend().layout().bytes());
+}
+
 Codec& Bucket::codec(const std::shared_ptr<const Compressor>& compressor) {
   if (!codec_) codec_ = backend().make_codec(compressor);
   return *codec_;
@@ -28,19 +36,37 @@ Codec& Bucket::lossless_codec() {
   return *lossless_codec_;
 }
 
-Model::Model(Tensors& tensors, int count, const BackendRequest& request)
-    : state(tensors.backend()), whole(tensors, state, {0, tensors.size()}, 0, request) {
-  // The model is divided into equal parts, and a tensor goes to the part that has its midpoint.
-  const Layout& layout = tensors.backend().layout();
-  std::vector<std::size_t> bounds{0};
-  for (std::size_t i = 0, last_part = 0; i < layout.tensors(); ++i) {
-    if (layout.size(i) == 0) continue;
-    const std::size_t part = (layout.offset(i) + layout.size(i) / 2) * count / layout.elements();
-    if (std::exchange(last_part, part) != part && layout.offset(i) > 0) bounds.push_back(i);
+Cuts cut_evenly(const Layout& layout, int count) {
+  Cuts candidates;
+  for (std::size_t i = 0; i < layout.tensors(); ++i) {
+    if (layout.size(i) > 0 && layout.offset(i) > 0) candidates.push_back(i);
   }
-  bounds.push_back(layout.tensors());
-  while (buckets.size() + 1 < bounds.size()) {
-    buckets.emplace_back(tensors, state, bounds, buckets.size(), request);
+  const auto parts = std::min<std::ptrdiff_t>(count, std::ssize(candidates) + 1);
+  Cuts cuts;
+  auto next = candidates.begin();
+  for (std::ptrdiff_t part = 1; part < parts; ++part) {
+    const auto distance = [&](std::size_t tensor) {
+      return std::abs(static_cast<std::ptrdiff_t>(layout.offset(tensor)) * parts -
+                      static_cast<std::ptrdiff_t>(layout.elements()) * part);
+    };
+    // Each later cut needs a candidate of its own.
+    next = std::ranges::min_element(next, candidates.end() - (parts - 1 - part), {}, distance);
+    cuts.push_back(*next++);
+  }
+  return cuts;
+}
+
+Model::Model(Tensors& tensors, const BackendRequest& request, const Cuts& cuts,
+             std::size_t first_tensor)
+    : state(tensors.backend()), whole(tensors, state, {0, tensors.size()}, 0, request) {
+  const auto first_cut = std::ranges::upper_bound(cuts, first_tensor);
+  std::vector<std::size_t> bounds{0};
+  for (auto cut = first_cut; cut != cuts.end() && *cut < first_tensor + tensors.size(); ++cut) {
+    bounds.push_back(*cut - first_tensor);
+  }
+  bounds.push_back(tensors.size());
+  for (std::size_t i = 0; i + 1 < bounds.size(); ++i) {
+    buckets.emplace_back(tensors, state, bounds, i, request).number = first_cut - cuts.begin() + i;
   }
 }
 

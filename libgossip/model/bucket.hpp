@@ -32,6 +32,8 @@ class Bucket {
   [[nodiscard]] Vector vector(const std::string& name, Lifetime lifetime) const {
     return slice(flat(state.vector(name, lifetime)));
   }
+  /// Returns the same part as a range of bytes.
+  [[nodiscard]] Buffer buffer(const std::string& name, Lifetime lifetime) const;
   /// Returns the bucket's own instance of a number in the state.
   [[nodiscard]] double& scalar(const std::string& name, Lifetime lifetime, double initial) const {
     return state.numbers(name, buckets_, lifetime, initial).as<double>()[index_];
@@ -45,6 +47,8 @@ class Bucket {
   // These two cover the whole model.
   Tensors& tensors;
   State& state;
+  /// The number of cuts before this bucket, which includes those in other ranks' slices.
+  std::size_t number = 0;
 
  private:
   std::size_t index_;
@@ -56,10 +60,18 @@ class Bucket {
   std::unique_ptr<Codec> lossless_codec_;
 };
 
+/// The positions of the tensors that start a new bucket, in ascending order and without 0.
+using Cuts = std::vector<std::size_t>;
+
+/// Cuts at the tensor boundaries that are nearest to `count` equal parts. No part is empty, so
+/// there are fewer if the tensors are too few.
+Cuts cut_evenly(const Layout& layout, int count);
+
 /// The tensors that one rank updates, cut into buckets. In a node group they are the rank's slice.
 struct Model {
-  /// Cuts between tensors, into at most `count` buckets of about equal size.
-  Model(Tensors& tensors, int count, const BackendRequest& request);
+  /// The cuts may be those of a larger model, in which `tensors` start at `first_tensor`.
+  Model(Tensors& tensors, const BackendRequest& request, const Cuts& cuts = {},
+        std::size_t first_tensor = 0);
 
   State state;
   /// This bucket spans all the others, for work that cannot be split.

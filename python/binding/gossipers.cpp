@@ -194,6 +194,8 @@ void bind_results(nb::module_& module) {
               "The consensus step size, or None if the algorithm has none.")
       .def_ro("state_copies", &ResolvedOptions::state_copies,
               "The number of model-sized state buffers per worker, besides messages.")
+      .def_ro("outer_optimizer", &ResolvedOptions::outer_optimizer,
+              "The outer optimizer's spec with all its parts, or an empty string.")
       .def_ro("warnings", &ResolvedOptions::warnings, "The library's warnings about these options.")
       .def("__repr__", [](const ResolvedOptions& resolved) { return to_string(resolved); });
   nb::class_<StepResult>(module, "StepResult", "What one step, round or join did on this worker.")

@@ -138,6 +138,9 @@ class ResolvedOptions:
     def state_copies(self) -> int:
         """The number of model-sized state buffers per worker, besides messages."""
     @property
+    def outer_optimizer(self) -> str:
+        """The outer optimizer's spec with all its parts, or an empty string."""
+    @property
     def warnings(self) -> list[str]:
         """The library's warnings about these options."""
 
@@ -220,6 +223,7 @@ class Options:
 
     algorithm: str
     local_steps: int
+    outer_optimizer: str
     slowmo: str
     skip_non_finite: bool
     extrapolate: bool

@@ -107,10 +107,10 @@ class CudaBackend final : public Backend, private GradientMask {
     return flag_on_host_.as<float>()[0] != 0;
   }
 
-  Buffer allocate_message(const Codec& codec) override {
+  [[nodiscard]] Device device_of_messages(const Codec& codec) const override {
     const bool stays_on_host =
         static_cast<const DeviceCodec&>(codec).kind() == DeviceCodec::Kind::host;
-    return stays_on_host ? Buffer::on_host(codec.capacity()) : allocate(codec.capacity());
+    return stays_on_host ? Device::cpu() : device_;
   }
 
   Device device_;

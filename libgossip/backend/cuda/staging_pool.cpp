@@ -158,10 +158,14 @@ TransferBuffer StagingPool::acquire(std::vector<std::shared_ptr<Slot>>& pool,
                                     const Buffer& bytes) {
   select(stream->device);
   // A slot is free once no TransferBuffer refers to it.
-  auto slot = std::find_if(pool.begin(), pool.end(), [&](const std::shared_ptr<Slot>& candidate) {
-    return candidate.use_count() == 1 && candidate->fits(bytes.size());
+  const auto is_free = [](const std::shared_ptr<Slot>& slot) { return slot.use_count() == 1; };
+  auto slot = std::ranges::find_if(pool, [&](const std::shared_ptr<Slot>& candidate) {
+    return is_free(candidate) && candidate->fits(bytes.size());
   });
-  if (slot == pool.end()) slot = pool.insert(slot, std::make_shared<Slot>(stream, bytes.size()));
+  if (slot == pool.end()) {
+    std::erase_if(pool, is_free);  // They are too small, and the new slot can do their work.
+    slot = pool.insert(pool.end(), std::make_shared<Slot>(stream, bytes.size()));
+  }
   return {(*slot)->start(bytes, compute_), *slot};
 }
 

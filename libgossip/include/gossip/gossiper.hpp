@@ -69,8 +69,8 @@ class [[nodiscard]] AveragedScope {
 ///
 /// Between calls the tensors hold this worker's de-biased parameters. The library does not touch
 /// them then, and the trainer may edit them. An edit counts in full under `sgp`, `dpsgd`, `choco`
-/// and `allreduce`; under other algorithms, call `reset_state` afterwards. On a GPU, all of this
-/// holds in the order of `Options::stream`.
+/// and `allreduce`. Under other algorithms, with SlowMo or with an outer optimizer, call
+/// `reset_state` afterwards. On a GPU, all of this holds in the order of `Options::stream`.
 ///
 /// All workers must make the collective calls, in the same order. Any call that communicates throws
 /// a PeerError if a peer fails or times out. A call that uses the tensors throws an InputError,
@@ -103,6 +103,7 @@ class Gossiper {
 
   /// Collective. Temporarily swaps in the average model, which includes the messages in flight.
   /// Use it to evaluate. Later results are bitwise identical to those of a run without the call.
+  /// An outer optimizer's step counts only once it has been merged.
   AveragedScope averaged();
   /// Collective. Permanently sets every worker's tensors to the average model.
   void average_parameters();
@@ -110,9 +111,10 @@ class Gossiper {
   /// an InputError if `root` is not a rank.
   void broadcast_parameters(int root = 0);
   /// Collective. Call it after loading weights. It drops the rounds in flight, and reinitialises
-  /// the history of the algorithm and of SlowMo from the tensors. The tensors and the local
-  /// optimizer's momentum stay as they are, except that ranks which must share one model (under
-  /// `allreduce`, `ef-allreduce` and `dgc`, or in a group) get the tensors of the lowest one.
+  /// the history of the algorithm, SlowMo and the outer optimizer from the tensors. The tensors and
+  /// the local optimizer's momentum stay as they are, except that ranks which must share one model
+  /// (under `allreduce`, `ef-allreduce` and `dgc`, or in a group) get the tensors of the lowest
+  /// one.
   void reset_state();
   /// Collective. Returns the mean over the workers of the squared distance to the average model.
   double consensus_distance();
@@ -131,7 +133,8 @@ class Gossiper {
                                  const std::vector<Parameter>& buffers = {});
 
   /// Continues the step count of a Gossiper that this one replaces. All workers must give the same
-  /// number, since local steps and SlowMo depend on it. Throws an InputError if it is negative.
+  /// number, since it decides in which steps they communicate. Throws an InputError if it is
+  /// negative.
   void set_step(std::int64_t steps_taken);
 
   /// Makes the destructor skip all waiting, as it does while a C++ exception unwinds. Call it when

@@ -118,6 +118,11 @@ struct Options {
   /// The model is cut between tensors into at most this many buckets of about equal size. Each has
   /// its own message, which leaves while the next is encoded. No synchronous result depends on it.
   int buckets = 1;
+
+  /// It is "none", or "nesterov[:lr=0.7][:momentum=0.8][:rounds=auto][:fragments=1][:delay=0]" with
+  /// an optional ":alpha=A". The change over `local_steps` steps is then the gradient of that
+  /// optimizer, and the algorithm mixes its result. With `allreduce` this is DiLoCo.
+  std::string outer_optimizer = "none";
 };
 
 /// What the options resolve to for a given number of workers, with every "auto" decided.
@@ -138,17 +143,21 @@ struct ResolvedOptions {
   /// The number of model-sized buffers that a worker keeps, besides its tensors and messages.
   std::size_t state_copies = 0;
   std::vector<std::string> warnings;
+  /// The outer optimizer's spec with all its parts. It is empty if there is none.
+  std::string outer_optimizer{};
 };
 
 /// Returns a one-line summary, without the warnings.
 std::string to_string(const ResolvedOptions& resolved);
 
 /// Throws the InputError that an Optimizer, or a Mixer, with these options would, without starting
-/// MPI. Otherwise returns the resolved options, except for the step size and the warnings.
+/// MPI. Otherwise returns the resolved options, except for the step size, the outer optimizer's
+/// rounds and the warnings.
 ResolvedOptions check_options(const Options& options, int workers, bool for_mixer = false);
 
-/// These list the names that `algorithm` and `local_optimizer` take, for help texts.
+/// These list the names that `algorithm` and the two optimizers take, for help texts.
 std::vector<Listing> known_algorithms();
 std::vector<Listing> known_local_optimizers();
+std::vector<Listing> known_outer_optimizers();
 
 }  // namespace gossip

@@ -166,12 +166,11 @@ class GradientAveraging(Wrapped):
     def _configure(
         self, options: _core.Options
     ) -> tuple[type[_core.Optimizer | _core.Mixer], _core.Options]:
-        if options.algorithm not in ("auto", "allreduce") or (
-            (options.local_steps, options.slowmo, options.group_size) != (1, "none", 1)
-        ):
+        parts = (options.local_steps, options.outer_optimizer, options.slowmo, options.group_size)
+        if options.algorithm not in ("auto", "allreduce") or parts != (1, "none", "none", 1):
             raise InputError(
                 "average_gradients is a plain all-reduce in every step; leave out algorithm, "
-                "local_steps, slowmo and group_size"
+                "local_steps, outer_optimizer, slowmo and group_size"
             )
         options.algorithm, options.lr = "allreduce", 0
         options.momentum = 0.5  # Any value above 0 allocates the buffer.

@@ -1,0 +1,186 @@
+// The outer step of DiLoCo (Douillard and others, 2023 and 2025), on top of gossip. Each worker has
+// an anchor φ and a momentum u beside its parameters x. With H local steps, P fragments, T = H/P
+// and the delay τ, fragment (k-1) mod P takes these turns after inner step t:
+//
+//   send, at t = kT - τ:  d = φ - x;  u = b u + d;  φ -= a (d + b u);  s = x
+//   in between:           the algorithm takes R rounds on φ
+//   merge, at t = kT:     x = φ + (x - s),  or with alpha,  x = α x + (1 - α) φ
+//
+// The inner steps never read φ. So no result depends on when its rounds take place, and they can
+// all be finished early, as a change of peers requires.
+#include "libgossip/algorithms/outer_optimizer.hpp"
+
+namespace gossip {
+namespace {
+
+/// The fused SGD step with Nesterov momentum, on the anchor and its pseudo-gradient φ - x.
+class OuterSgd final : public LocalOptimizer {
+ public:
+  OuterSgd(Bucket& fragment, Vector anchor, double momentum)
+      : x_(fragment.values()),
+        anchor_(anchor),
+        u_(momentum > 0 ? fragment.vector("outer.momentum", Lifetime::resharded) : Vector()),
+        options_(fragment.backend()) {
+    for (std::size_t i = 0; i < fragment.parameters().size(); ++i) {
+      options_.set(i, {.weight_decay = 1, .momentum = static_cast<float>(momentum)});
+    }
+  }
+
+  // The gradient -x and a weight decay of 1 add up to φ - x, so that needs no memory of its own.
+  void step(Pass& pass, Vector target, Gradients& /*gradients*/, double lr) override {
+    pass.add(stages::Sgd{.z = anchor_,
+                         .g = x_,
+                         .m = u_,
+                         .tensor_options = options_.for_kernels(),
+                         .lr = static_cast<float>(lr),
+                         .nesterov = u_ != Vector(),
+                         .target = target,
+                         .gradient_weight = -1});
+  }
+
+ private:
+  Vector x_;
+  Vector anchor_;
+  Vector u_;
+  TensorTable<TensorOptions> options_;
+};
+
+class OuterOptimizer final : public Algorithm {
+ public:
+  explicit OuterOptimizer(Context& own_context) : Algorithm(own_context) {
+    algorithm_->recycle_messages();
+  }
+
+  void communicate(double /*lr*/) override {
+    step_.number = context.step.number;
+    step_.gradients = context.step.gradients;
+    if (!context.step.idle) has_trained_ = 1;
+    if (is_pending()) {
+      ++age_;
+    } else if (is_turn_to_send()) {
+      send();
+    } else {
+      return;
+    }
+    if (age_ >= settings_.delay) return merge();
+    // The hops are spread evenly over the delay, so every run sends the same bits in each step.
+    finish_hops(hops() - static_cast<std::int64_t>(age_) * hops() / settings_.delay);
+  }
+
+  void begin(bool workers_agree) override {
+    step_.number = context.step.number;
+    set_anchor();
+    algorithm_->begin(workers_agree);
+    on_anchor_.run();
+  }
+
+  void restart() override {
+    set_anchor();
+    algorithm_->restart();
+    on_anchor_.run();
+  }
+
+  void finish_rounds() override { finish_hops(0); }
+  void wait_all() override { algorithm_->wait_all(); }
+
+  double estimate_into(Vector target) override {
+    pass.assign(target, z);
+    return merged_weight_;
+  }
+
+  void persist(Archive& archive, const std::string& prefix) override {
+    algorithm_->persist(archive, prefix);
+  }
+
+  void prepare_replacement() override { finish_rounds(); }
+  void take_over_from(Algorithm& previous) override {
+    algorithm_->take_over_from(*static_cast<OuterOptimizer&>(previous).algorithm_);
+    on_anchor_.run();
+  }
+
+ private:
+  static constexpr double nothing_sent = -1;
+
+  [[nodiscard]] bool is_pending() const { return age_ != nothing_sent; }
+  [[nodiscard]] bool is_turn_to_send() const {
+    const std::int64_t turn = plan.options.local_steps / settings_.fragments;
+    const auto own_turn = static_cast<std::int64_t>(context.bucket.number + 1);
+    return (context.step.number + settings_.delay - own_turn * turn) % plan.options.local_steps ==
+           0;
+  }
+  [[nodiscard]] std::int64_t hops() const {
+    return std::int64_t{settings_.rounds.value_or(1)} * algorithm_->hops_per_round();
+  }
+
+  void send() {
+    if (sent_ != Vector()) pass.assign(sent_, z);
+    context.run();
+    // A worker that has joined has no pseudo-gradient, and momentum alone must not move the model.
+    if (std::exchange(has_trained_, 0) != 0) algorithm_->local_step(settings_.lr);
+    age_ = 0;
+    hops_left_ = static_cast<double>(hops());
+    start_next_hop();
+  }
+
+  void start_next_hop() {
+    if (hops_left_ > 0) algorithm_->start_hop(settings_.lr);
+    on_anchor_.run();
+  }
+
+  /// Advances the rounds until at most `left` hops are unfinished.
+  void finish_hops(std::int64_t left) {
+    while (hops_left_ > static_cast<double>(left)) {
+      algorithm_->finish_rounds();
+      on_anchor_.run();
+      algorithm_->wait_all();
+      algorithm_->recycle_messages();
+      --hops_left_;
+      start_next_hop();
+    }
+  }
+
+  void merge() {
+    finish_rounds();
+    if (const std::optional<double> alpha = settings_.alpha) {
+      pass.assign(z, *alpha * z + (1 - *alpha) * flat(anchor_));
+    } else {
+      pass.assign(z, sent_ == Vector() ? flat(anchor_) : z - sent_ + flat(anchor_));
+    }
+    end_turn();
+  }
+
+  /// Sets φ = x, and drops a merge that is still due.
+  void set_anchor() {
+    on_anchor_.pass.assign(flat(anchor_), z);
+    end_turn();
+  }
+
+  void end_turn() {
+    age_ = nothing_sent;
+    merged_weight_ = algorithm_->weight();
+  }
+
+  const OuterSettings settings_ = plan.outer.value_or(OuterSettings());
+  const Buffer anchor_ = context.bucket.buffer("outer.anchor", Lifetime::history);
+  const Vector sent_ =
+      settings_.delay > 0 && !settings_.alpha ? context.vector("outer.sent") : Vector();
+
+  double& age_ = context.scalar("outer.age", nothing_sent);  // It counts the steps since the send.
+  double& hops_left_ = context.scalar("outer.hops_left");
+  double& has_trained_ = context.scalar("outer.has_trained");
+  // The rounds change the push-sum weight at once, but x follows only at the merge.
+  double& merged_weight_ = context.scalar("outer.merged_weight", 1);
+
+  Step step_;  // It is never idle, because the outer learning rate cannot be stale.
+  OuterSgd optimizer_{context.bucket, flat(anchor_), settings_.momentum};
+  Context on_anchor_{context, anchor_, step_, &optimizer_};
+  std::unique_ptr<Algorithm> algorithm_ = plan.method->make(on_anchor_);
+};
+
+}  // namespace
+
+std::unique_ptr<Algorithm> make_outer_optimizer(Context& context) {
+  return construct<OuterOptimizer>(context);
+}
+
+}  // namespace gossip
