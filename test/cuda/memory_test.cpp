@@ -125,6 +125,36 @@ TEST_CASE("state and messages come from the allocator, and averaged() takes one 
   });
 }
 
+TEST_CASE("fragments divide the device and pinned memory that messages take") {
+  constexpr int fragments = 4;
+  for (const char* algorithm : {"sgp", "choco", "allreduce", "ef-allreduce"}) {
+    const auto bytes_beside_state = [&](int count) {
+      std::size_t bytes = 0;
+      simulate(2, [&](Communicator world) {
+        // The fragments grow, so the first ones' buffers are too small for the later ones.
+        const Unsynchronised trainer({elements, elements + 8, elements + 16, elements + 24},
+                                     world.rank(), default_device);
+        world.barrier();
+        const std::size_t before = emulator::allocated_bytes();
+        world.barrier();
+        Optimizer optimizer(
+            world, trainer.parameters(),
+            {.algorithm = algorithm,
+             .local_steps = 2 * fragments,
+             .outer_optimizer = "nesterov:delay=1:fragments=" + std::to_string(count)});
+        for (int step = 0; step < 4 * fragments; ++step) optimizer.step();
+        world.barrier();
+        const std::size_t state = optimizer.resolved_options().state_copies * (4 * elements + 48);
+        if (world.rank() == 0) bytes = emulator::allocated_bytes() - before - 2 * state * sizeof(float);
+        world.barrier();
+      });
+      return static_cast<double>(bytes);
+    };
+    INFO(algorithm);
+    CHECK(bytes_beside_state(1) / bytes_beside_state(fragments) > 0.9 * fragments);
+  }
+}
+
 TEST_CASE("with an allocator, no compressor takes memory from CUDA itself") {
   for (const char* compressor : {"topk:0.1", "randk:0.1", "sign", "qsgd:4", "int4"}) {
     std::array<Pool, 2> pools;

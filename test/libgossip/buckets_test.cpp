@@ -88,7 +88,8 @@ TEST_CASE("every synchronous method is bitwise identical with one bucket and wit
       Options one = options;
       Options several = options;
       one.buckets = 1;
-      several.buckets = std::array{2, 3, 64}[turn % 3];
+      // An outer optimizer has fragments instead, so only the devices are compared.
+      if (options.outer_optimizer == "none") several.buckets = std::array{2, 3, 64}[turn % 3];
       INFO(label(several));
       CHECK(same_bits(life_cycle(world, several, default_device, folder.path()),
                       life_cycle(world, one, Device::cpu(), folder.path())));

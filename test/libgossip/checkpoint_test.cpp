@@ -78,7 +78,9 @@ TEST_CASE("a run with another world size or other options resumes from the saved
         CHECK((!restored.exact && restored.workers == 4 && restored.warnings.size() == 1));
         CHECK(same_bits(model.z(), average));
         optimizer.set_lr(0);
-        for (int step = 0; step < 4 && keeps_average(options); ++step) model.step(optimizer);
+        // Outer momentum keeps moving the model, whatever the inner learning rate.
+        const bool stays = keeps_average(options) && options.outer_optimizer == "none";
+        for (int step = 0; step < 4 && stays; ++step) model.step(optimizer);
         optimizer.average_parameters();
         CHECK(largest_difference(model.z(), average) < 2e-6);
       });

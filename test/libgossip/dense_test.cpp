@@ -100,6 +100,29 @@ TEST_CASE("a change of peers follows the dense recurrence") {
   }
 }
 
+TEST_CASE("an outer optimizer follows its dense recurrence when the peers change in any step") {
+  for (const Options& options : outer_methods()) {
+    if (options.group_size > 1) continue;
+    for (int step = 1; step <= options.local_steps; ++step) {
+      check_against_dense(Problem::random({25, 4}, 7), options, {{step, 2}, {step + 5, 1}});
+    }
+  }
+}
+
+TEST_CASE("an outer optimizer follows its dense recurrence with unequal push-sum weights") {
+  for (const char* algorithm : {"sgp", "choco"}) {
+    for (const bool starts_apart : {false, true}) {
+      check_against_dense(Problem::random({20, 9}, 5, starts_apart),
+                          {.algorithm = algorithm,
+                           .topology = ArcTopology::irregular(),
+                           .local_steps = 4,
+                           .consensus_stepsize = 0.5,
+                           .broadcast_parameters = !starts_apart,
+                           .outer_optimizer = "nesterov:rounds=2:fragments=2:delay=1"});
+    }
+  }
+}
+
 TEST_CASE("choco follows its dense recurrence from zero copies and from different models") {
   for (const char* copies : {"shared", "zero"}) {
     for (Options options : main_methods()) {

@@ -24,7 +24,7 @@ TEST_CASE("an edit of the weights is preserved by the main algorithms, with any 
   const Problem problem = at_zero(4);
   const std::set<std::string> main{"sgp", "dpsgd", "choco", "allreduce"};
   for (const Options& options : every_method(4)) {
-    if (!main.contains(options.algorithm) || options.slowmo != "none") continue;
+    if (!main.contains(options.algorithm) || has_outer_step(options)) continue;
     simulate(4, [&](const Communicator& world) {
       INFO(label(options));
       QuadraticModel model(problem, world.rank());
@@ -93,8 +93,7 @@ TEST_CASE("a reset keeps each worker's own tensors and momentum, unless they sha
       const Floats momentum = fetch(optimizer.momentum());
       model.set_z(Floats(23, static_cast<float>(world.rank())));
       optimizer.reset_state();
-      const bool shares = optimizer.resolved_options().topology.empty() && options.local_steps == 1;
-      const int sharing = shares ? 4 : options.group_size;
+      const int sharing = shares_one_model(options) ? 4 : options.group_size;
       const int source = world.rank() / sharing * sharing;
       CHECK(model.z() == Floats(23, static_cast<float>(source)));
       CHECK(fetch(optimizer.momentum()) == momentum);

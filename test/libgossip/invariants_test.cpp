@@ -27,7 +27,7 @@ Options gossip_only(Options options) {
 }  // namespace
 
 TEST_CASE("every_method covers every algorithm, and none of its options is rejected") {
-  CHECK(every_method(4).size() == 100);
+  CHECK(every_method(4).size() == 110);
   for (int workers = 1; workers <= 6; ++workers) {
     std::set<std::string> algorithms;
     for (const Options& options : every_method(workers)) {
@@ -101,7 +101,7 @@ TEST_CASE("one worker without a compressor is bitwise identical to plain SGD") {
   }
   for (const Options& options : every_method(1)) {
     const bool is_plain = options.algorithm != "dgc" && !options.quasi_global &&
-                          options.slowmo == "none" && options.local_optimizer == "sgd" &&
+                          !has_outer_step(options) && options.local_optimizer == "sgd" &&
                           options.clip_norm == 0;
     if (options.compressor.text() != "none" || !is_plain) continue;
     CHECK_MESSAGE(same_bits(run_simulated(problem, options, 20).back()[0], z), label(options));

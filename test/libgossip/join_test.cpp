@@ -7,7 +7,7 @@ namespace {
 
 /// Returns true if each gradient moves the average model immediately and by its exact amount.
 bool moves_average_exactly(const Options& options) {
-  return keeps_average(options) && options.local_optimizer == "sgd" && options.slowmo == "none" &&
+  return keeps_average(options) && options.local_optimizer == "sgd" && !has_outer_step(options) &&
          options.clip_norm == 0 && !options.quasi_global &&
          (options.compressor.text() == "none" || options.algorithm == "choco");
 }
@@ -42,14 +42,12 @@ TEST_CASE("with uneven inputs no worker hangs, and every sample counts exactly o
       options.lr = 1;
       Floats z(64);
       Floats g(z.size());
-      Optimizer optimizer(world, {{"z", z, g}}, options);
+      Optimizer optimizer(world, in_two_tensors(z, g), options);
 
       Floats expected(z.size());
       for (int epoch = 0; epoch < 2; ++epoch) run_epoch(world, optimizer, epoch, g, expected);
       world.all_reduce(std::span(expected));
-      const bool shares_a_model =
-          options.local_steps == 1 && optimizer.resolved_options().topology.empty();
-      if (shares_a_model) CHECK(optimizer.consensus_distance() < 1e-9);
+      if (shares_one_model(options)) CHECK(optimizer.consensus_distance() < 1e-9);
       optimizer.average_parameters();
       // Extrapolating by k/2 in round k also magnifies the rounding error.
       const double tolerance = options.algorithm == "ecd" ? 2e-4 : 2e-5;

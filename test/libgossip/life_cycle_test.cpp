@@ -41,9 +41,9 @@ struct Action {
   [[nodiscard]] std::size_t tensor() const { return draw % 3; }
   [[nodiscard]] float shift() const { return static_cast<float>(draw % 5) - 2; }
   [[nodiscard]] Floats weights(std::size_t size) const { return gaussian(size, draw); }
-  /// SlowMo would mistake an edit for training progress, so it always needs the reset.
+  /// An outer step would mistake an edit for training progress, so it always needs the reset.
   [[nodiscard]] bool resets(const Options& options) const {
-    return options.slowmo != "none" || draw % 2 == 0;
+    return has_outer_step(options) || draw % 2 == 0;
   }
 };
 
@@ -242,7 +242,7 @@ TEST_CASE("after any trainer actions, workers with identical data match one proc
       CHECK_MESSAGE(largest < 5e-5, label(options), ", seed ", seed);
     });
   };
-  CHECK(for_each_sequence(follows_plain_training, check) == 66);
+  CHECK(for_each_sequence(follows_plain_training, check) == 73);
 }
 
 TEST_CASE("after any trainer actions, evaluating, saving and loading change no result") {
@@ -261,7 +261,7 @@ TEST_CASE("after any trainer actions, evaluating, saving and loading change no r
       CHECK_MESSAGE(agree, label(options), ", seed ", seed);
     });
   };
-  CHECK(for_each_sequence(is_synchronous, check) == 95);
+  CHECK(for_each_sequence(is_synchronous, check) == 105);
 }
 
 }  // namespace gossip::test

@@ -33,7 +33,7 @@ TEST_CASE("a mixer applies the mixing matrix once per call") {
 
 TEST_CASE("a trainer's own updates move the average model exactly, under every method") {
   for (const Options& options : every_method(4)) {
-    if (!suits_a_mixer(options) || !keeps_average(options) || options.slowmo != "none") continue;
+    if (!suits_a_mixer(options) || !keeps_average(options) || has_outer_step(options)) continue;
     simulate(4, [&](const Communicator& world) {
       Floats z(40);
       Mixer mixer(world, {{"z", z}}, options);
@@ -49,7 +49,7 @@ TEST_CASE("a trainer's own updates move the average model exactly, under every m
 }
 
 TEST_CASE("a mixer with a trainer's own SGD matches the optimizer") {
-  const Problem problem = Problem::random({30}, 6);
+  const Problem problem = Problem::random({15, 15}, 6);
   for (Options options : every_method(6)) {
     if (!suits_a_mixer(options) || !is_synchronous(options)) continue;
     // Here the optimizer rounds the mean gradient, whereas the mixer rounds the mean update.
@@ -59,7 +59,7 @@ TEST_CASE("a mixer with a trainer's own SGD matches the optimizer") {
     simulate(6, [&](const Communicator& world) {
       const int rank = world.rank();
       Floats z = problem.start[rank];
-      Mixer mixer(world, {{"z", z}}, options);
+      Mixer mixer(world, in_two_tensors(z), options);
       for (int step = 0; step < 8; ++step) {
         for (int i = 0; i < 30; ++i)
           z[i] -= 0.03F * (problem.a[rank][i] * (z[i] - problem.b[rank][i]));

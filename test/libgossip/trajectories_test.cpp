@@ -19,17 +19,28 @@ Options options_of(const nlohmann::json& entry) {
   options.copies = entry.value("copies", "shared");
   options.overlap = entry["overlap"];
   options.lr = entry["lr"];
-  options.momentum = entry["momentum"];
-  options.nesterov = entry["nesterov"];
+  options.momentum = entry.value("momentum", 0.0);
+  options.nesterov = entry.value("nesterov", false);
   options.weight_decay = entry["weight_decay"];
+  const auto part = [&](const std::string& name, const char* key) {
+    return ":" + name + "=" + entry.at(key).dump();
+  };
+  if (entry.value("local_optimizer", "sgd") == "adamw") {
+    options.local_optimizer =
+        "adamw" + part("beta1", "beta1") + part("beta2", "beta2") + part("eps", "eps");
+  }
+  if (!entry.contains("outer_lr")) return options;
+  options.local_steps = entry["local_steps"];
+  options.outer_optimizer = "nesterov:rounds=1" + part("lr", "outer_lr") +
+                            part("momentum", "outer_momentum") + part("fragments", "fragments") +
+                            part("delay", "delay") + part("alpha", "alpha");
   return options;
 }
 
-}  // namespace
-
-TEST_CASE("the reference trajectories match") {
-  const nlohmann::json file = reference("trajectories.json");
-  const nlohmann::json& given = file["problem"];
+/// Checks the cases of a reference file, and returns their number.
+int check_cases(const char* name) {
+  const nlohmann::json file = reference(name);
+  const nlohmann::json given = reference("trajectories.json")["problem"];
   int matched = 0;
   double worst = 0;
   for (const nlohmann::json& entry : file["cases"]) {
@@ -47,8 +58,16 @@ TEST_CASE("the reference trajectories match") {
     CHECK(worst < 1e-4);
     ++matched;
   }
-  CHECK(matched == 27);
   MESSAGE("the largest difference is ", worst);
+  return matched;
+}
+
+}  // namespace
+
+TEST_CASE("the reference trajectories match") { CHECK(check_cases("trajectories.json") == 27); }
+
+TEST_CASE("the outer optimizer matches torchft's DiLoCo, and the reference on graphs") {
+  CHECK(check_cases("outer.json") == 16);
 }
 
 }  // namespace gossip::test

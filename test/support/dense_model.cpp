@@ -1,10 +1,13 @@
 #include "test/support/dense_model.hpp"
 
 #include "test/support/dense_rules.hpp"
+#include "test/support/outer_rule.hpp"
 
 #include <gossip/util/text.hpp>
 
 #include <Eigen/Eigenvalues>
+
+#include <deque>
 
 namespace gossip::test {
 namespace {
@@ -48,6 +51,12 @@ class DenseRun : public Run {
       m = options.momentum * m + (1 - options.momentum) * (before - x) / options.lr;
     }
     if (options.slowmo != "none") slowmo();
+  }
+
+  /// Adds an update from outside, and takes that many rounds.
+  void update_and_mix(const Matrix& update, std::size_t rounds) {
+    (baseline_ ? unmixed_ : x) += update;
+    for (std::size_t i = 0; i < rounds; ++i) mix();
   }
 
  private:
@@ -169,20 +178,84 @@ class DenseRun : public Run {
   std::optional<std::size_t> phase_in_flight_;
 };
 
-}  // namespace
+/// Takes the inner steps in a run that never mixes, and mixes each fragment's anchor in a run of its
+/// own. Such a run covers the whole model, but only its fragment's columns are used.
+class DenseOuterRun {
+ public:
+  DenseOuterRun(const Problem& problem, const Options& options)
+      : rule_(options, problem),
+        inner_options_(without_rounds(options)),
+        outer_options_(options),
+        inner_(problem, inner_options_) {
+    outer_options_.overlap = false;
+    outer_options_.lr = rule_.lr;
+    for (int i = 0; i < rule_.fragments; ++i) anchors_.emplace_back(problem, outer_options_);
+    u_.assign(rule_.fragments, 0 * inner_.x);
+  }
 
-Trajectory run_dense(const Problem& problem, const Options& options, int steps,
-                     const PeerChanges& changes) {
-  DenseRun run(problem, options);
+  [[nodiscard]] Matrix parameters() const { return inner_.x; }
+
+  void set_peers(int peers) {
+    for (DenseRun& anchor : anchors_) anchor.set_peers(peers);
+  }
+
+  void step() {
+    inner_.step();
+    Matrix& x = inner_.x;
+    if (const auto fragment = rule_.fragment_at(++steps_ + rule_.delay)) {
+      DenseRun& anchor = anchors_[*fragment];
+      const bool has_graph = !outer_options_.algorithm.ends_with("allreduce");
+      const Matrix d = anchor.z() - x;
+      u_[*fragment] = rule_.momentum * u_[*fragment] + d;
+      anchor.update_and_mix(-rule_.lr * (d + rule_.momentum * u_[*fragment]),
+                            rule_.rounds.value_or(has_graph ? anchor.w.size() : 1));
+      sent_ = x;
+    }
+    if (const auto fragment = rule_.fragment_at(steps_)) {
+      const Matrix anchor = anchors_[*fragment].z();
+      const Matrix merged = anchor + (rule_.alpha ? Matrix(*rule_.alpha * (x - anchor)) : x - sent_);
+      const auto columns = Eigen::seq(rule_.starts[*fragment], rule_.starts[*fragment + 1] - 1);
+      x(Eigen::all, columns) = merged(Eigen::all, columns);
+    }
+  }
+
+ private:
+  static Options without_rounds(Options options) {
+    options.algorithm = "sgp";
+    options.overlap = false;
+    options.local_steps = std::numeric_limits<int>::max();
+    return options;
+  }
+
+  OuterRule rule_;
+  Options inner_options_;
+  Options outer_options_;
+  DenseRun inner_;
+  std::deque<DenseRun> anchors_;
+  std::vector<Matrix> u_;
+  Matrix sent_;
+  int steps_ = 0;
+};
+
+Trajectory trajectory_of(auto&& run, int steps, const PeerChanges& changes) {
   Trajectory trajectory;
   for (int step = 0;; ++step) {
-    const Eigen::MatrixXf z = run.parameters().cast<float>();
+    const Eigen::MatrixXf z = run.parameters().template cast<float>();
     std::vector<Floats>& rows = trajectory.emplace_back();
     for (const auto& row : z.rowwise()) rows.emplace_back(row.begin(), row.end());
     if (step == steps) return trajectory;
     if (changes.contains(step)) run.set_peers(changes.at(step));
     run.step();
   }
+}
+
+}  // namespace
+
+Trajectory run_dense(const Problem& problem, const Options& options, int steps,
+                     const PeerChanges& changes) {
+  return options.outer_optimizer == "none"
+             ? trajectory_of(DenseRun(problem, options), steps, changes)
+             : trajectory_of(DenseOuterRun(problem, options), steps, changes);
 }
 
 }  // namespace gossip::test

@@ -84,10 +84,34 @@ std::vector<Options> combinations() {
   add("sgp", "fp16").buckets = 2;
   all.back().slowmo = "4:0.5";
   add("choco", "randk:0.5").buckets = 2;
+  std::ranges::copy(outer_methods(), std::back_inserter(all));
   return all;
 }
 
 }  // namespace
+
+std::vector<Options> outer_methods() {
+  std::vector<Options> all;
+  const auto add = [&](const char* algorithm, const char* compressor, int local_steps,
+                       const char* parts) -> Options& {
+    Options& options = all.emplace_back(method(algorithm, compressor));
+    options.local_steps = local_steps;
+    options.outer_optimizer = std::string("nesterov:lr=0.6") + parts;
+    options.consensus_stepsize = 0.5;
+    return options;
+  };
+  add("allreduce", "none", 1, ":momentum=0.5");
+  add("allreduce", "none", 6, ":fragments=2:delay=2:alpha=0.25");
+  add("allreduce", "fp16", 3, ":delay=2");
+  add("sgp", "none", 4, ":fragments=2:delay=1").group_size = 2;
+  add("sgp", "none", 6, ":rounds=3:fragments=2:delay=2");
+  add("dpsgd", "int8", 2, "").local_optimizer = "adamw";
+  add("choco", "int4", 4, ":fragments=2:delay=1");
+  add("choco", "rotated-sign", 4, ":delay=3:rounds=2");
+  add("ef-allreduce", "none", 2, ":alpha=0.5");
+  add("ef-allreduce", "topk:0.5", 4, ":momentum=0:fragments=2:delay=1:rounds=2");
+  return all;
+}
 
 bool is_accepted(const Options& options, int workers, bool for_mixer) {
   try {
@@ -122,13 +146,23 @@ std::vector<Options> every_method(int workers) {
 }
 
 bool suits_a_mixer(const Options& options) {
-  return options.algorithm != "ef-allreduce" && options.algorithm != "dgc" &&
+  const bool sends_gradients = options.algorithm == "ef-allreduce" || options.algorithm == "dgc";
+  return (!sends_gradients || options.outer_optimizer != "none") &&
          options.local_optimizer == "sgd" && !options.quasi_global && options.clip_norm == 0 &&
          options.staleness == 0 && !options.extrapolate;
 }
 
 bool is_synchronous(const Options& options) {
   return options.algorithm != "adpsgd" && options.staleness == 0;
+}
+
+bool has_outer_step(const Options& options) {
+  return options.slowmo != "none" || options.outer_optimizer != "none";
+}
+
+bool shares_one_model(const Options& options) {
+  return check_options(options, 2 * options.group_size).topology.empty() &&
+         options.local_steps == 1 && options.outer_optimizer == "none";
 }
 
 bool keeps_average(const Options& options) {
@@ -140,11 +174,11 @@ bool keeps_average(const Options& options) {
 std::string label(const Options& options) {
   return fmt::format(
       "{} on {} with {}, overlap {}, {}, quasi-global {}, clip {}, staleness {}, local steps {}, "
-      "slowmo {}, groups of {}, extrapolate {}, buckets {}",
+      "slowmo {}, groups of {}, extrapolate {}, buckets {}, outer optimizer {}",
       options.algorithm, options.topology.text(), options.compressor.text(), options.overlap,
       options.local_optimizer, options.quasi_global, options.clip_norm, options.staleness,
       options.local_steps, options.slowmo, options.group_size, options.extrapolate,
-      options.buckets);
+      options.buckets, options.outer_optimizer);
 }
 
 }  // namespace gossip::test

@@ -41,6 +41,7 @@ void PlainTrainer::step() {
   }
   ++steps_;
   if (options_.slowmo != "none" && steps_ % std::stoi(options_.slowmo) == 0) take_slow_step();
+  if (options_.outer_optimizer != "none") take_outer_step(OuterRule(options_, problem_));
 }
 
 double PlainTrainer::direction(std::size_t i, double gradient, int steps) {
@@ -65,6 +66,23 @@ void PlainTrainer::take_slow_step() {
     z[i] = anchor_[i] += velocity_[i];
   }
   slow_lr_ = lr;
+}
+
+void PlainTrainer::take_outer_step(const OuterRule& outer) {
+  if (const auto fragment = outer.fragment_at(steps_ + outer.delay)) {
+    sent_ = z;
+    for (std::size_t i = outer.starts[*fragment]; i < outer.starts[*fragment + 1]; ++i) {
+      const double d = anchor_[i] - z[i];
+      velocity_[i] = outer.momentum * velocity_[i] + d;
+      anchor_[i] -= outer.lr * (d + outer.momentum * velocity_[i]);
+    }
+  }
+  const auto fragment = outer.fragment_at(steps_);
+  if (!fragment || sent_.empty()) return;
+  for (std::size_t i = outer.starts[*fragment]; i < outer.starts[*fragment + 1]; ++i) {
+    z[i] = anchor_[i] + (outer.alpha ? *outer.alpha * (z[i] - anchor_[i]) : z[i] - sent_[i]);
+  }
+  sent_.clear();
 }
 
 }  // namespace gossip::test

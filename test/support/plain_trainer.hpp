@@ -1,6 +1,6 @@
 #pragma once
 
-#include "test/support/runs.hpp"
+#include "test/support/outer_rule.hpp"
 
 namespace gossip::test {
 
@@ -11,10 +11,13 @@ class PlainTrainer {
   PlainTrainer(const Problem& problem, Options options);
 
   void step();
-  /// Restarts SlowMo from the current weights.
+  /// Restarts SlowMo or the outer optimizer from the current weights.
   void reset();
-  /// Sets SlowMo's anchor to the current weights, and keeps its velocity.
-  void set_anchor() { anchor_ = z; }
+  /// Sets their anchor to the current weights, and keeps their velocity.
+  void set_anchor() {
+    anchor_ = z;
+    sent_.clear();
+  }
 
   std::vector<double> z;
   double lr;
@@ -25,6 +28,7 @@ class PlainTrainer {
   /// Returns the direction of element `i`, which is in a tensor that has taken `steps` steps.
   double direction(std::size_t i, double gradient, int steps);
   void take_slow_step();
+  void take_outer_step(const OuterRule& outer);
 
   const Problem& problem_;
   Options options_;
@@ -36,6 +40,7 @@ class PlainTrainer {
   std::vector<double> anchor_;
   std::vector<double> velocity_;
   double slow_lr_ = 1;
+  std::vector<double> sent_;  // It is empty unless a merge is due.
 };
 
 }  // namespace gossip::test

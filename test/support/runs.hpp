@@ -62,6 +62,9 @@ class QuadraticModel {
   std::vector<Parameter> parameters_;
 };
 
+/// Returns the two halves of host memory as tensors.
+std::vector<Parameter> in_two_tensors(std::span<float> z, std::span<const float> gradient = {});
+
 /// Maps a step to the number of peers that is used from that step on.
 using PeerChanges = std::map<int, int>;
 
@@ -76,6 +79,8 @@ double largest_gap(const Trajectory& a, const Trajectory& b);
 /// Returns options for `allreduce`, `sgp`, `dpsgd` and `choco`, with each supported compressor,
 /// with and without overlap. All accept any number of peers, and all but `dpsgd` accept any graph.
 std::vector<Options> main_methods();
+/// Returns each algorithm that takes an outer optimizer, with its parts. Some need two tensors.
+std::vector<Options> outer_methods();
 /// Returns the main methods, every other algorithm on a graph that it supports, and combinations
 /// with other options such as SlowMo. It leaves out those that this many workers cannot run.
 std::vector<Options> every_method(int workers);
@@ -84,6 +89,10 @@ bool is_accepted(const Options& options, int workers, bool for_mixer = false);
 bool suits_a_mixer(const Options& options);
 /// Returns true if the results do not depend on timing.
 bool is_synchronous(const Options& options);
+/// Returns true if SlowMo or an outer optimizer takes the change of the tensors as its gradient.
+bool has_outer_step(const Options& options);
+/// Returns true if every step of an Optimizer leaves all workers with the same tensors.
+bool shares_one_model(const Options& options);
 /// Returns true if gossip alone preserves the average model.
 bool keeps_average(const Options& options);
 std::string label(const Options& options);
