@@ -1,4 +1,5 @@
 #include "data/prefetcher.hpp"
+#include "models/blas_threads.hpp"
 #include "models/mlp.hpp"
 #include "models/softmax.hpp"
 
@@ -8,10 +9,6 @@
 #endif
 #define EIGEN_USE_BLAS
 #include <Eigen/Core>
-
-#include <mutex>
-
-extern "C" void openblas_set_num_threads(int threads);
 
 namespace gossip::app {
 namespace {
@@ -122,8 +119,7 @@ class CpuMlp final : public Model {
 std::unique_ptr<Model> make_cpu_mlp(const MlpShape& shape, const Source& data, std::uint64_t seed,
                                     int loader_threads) {
   // The workers already use all cores, and more threads would change the order of summation.
-  static std::once_flag once;
-  std::call_once(once, [] { openblas_set_num_threads(1); });
+  set_blas_threads(1);
   return std::make_unique<CpuMlp>(shape, data, seed, loader_threads);
 }
 

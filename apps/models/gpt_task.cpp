@@ -44,7 +44,7 @@ class GptTask final : public Task {
 
   [[nodiscard]] std::unique_ptr<Model> make_model(int /*worker*/, std::uint64_t seed,
                                                   Device device) const override {
-    return torch_models().gpt(shape_, windows_, {settings_, seed, device});
+    return torch_models(settings_).gpt(shape_, windows_, {settings_, seed, device});
   }
 
  private:

@@ -59,7 +59,7 @@ class TorchModels {
 extern "C" const TorchModels* gossip_torch_models();
 
 /// Loads the module, or throws an InputError.
-const TorchModels& torch_models();
+const TorchModels& torch_models(const Settings& settings);
 
 /// Throws an InputError that says how to build the module, if it is missing.
 void require_torch(const std::string& model);

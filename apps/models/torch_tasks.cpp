@@ -1,4 +1,5 @@
 // The ResNet, TorchScript and LSTM tasks, and the loading of the LibTorch module.
+#include "models/blas_threads.hpp"
 #include "models/loaders.hpp"
 #include "models/torch_bridge.hpp"
 #include "system/process.hpp"
@@ -35,8 +36,8 @@ class TorchClassifierTask final : public ClassifierTask {
   [[nodiscard]] std::unique_ptr<Model> make_model(int /*worker*/, std::uint64_t seed,
                                                   Device device) const override {
     const TorchRequest request{settings_, seed, device};
-    return !resnet_ ? torch_models().script(script_, source(), request)
-                    : torch_models().resnet(*resnet_, source(), request);
+    return !resnet_ ? torch_models(settings_).script(script_, source(), request)
+                    : torch_models(settings_).resnet(*resnet_, source(), request);
   }
 
  private:
@@ -76,7 +77,7 @@ class LstmTask final : public Task {
 
   [[nodiscard]] std::unique_ptr<Model> make_model(int /*worker*/, std::uint64_t seed,
                                                   Device device) const override {
-    return torch_models().lstm(shape_, text_, {settings_, seed, device});
+    return torch_models(settings_).lstm(shape_, text_, {settings_, seed, device});
   }
 
  private:
@@ -98,7 +99,9 @@ ResNetShape for_small_images(std::int64_t depth, bool has_bottlenecks) {
 
 }  // namespace
 
-const TorchModels& torch_models() {
+const TorchModels& torch_models(const Settings& settings) {
+  // The program's OpenBLAS takes precedence over LibTorch's own BLAS, and LibTorch cannot limit it.
+  set_blas_threads(settings.threads);
   static const TorchModels* const models = [] {
     void* const module = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
     void* const entry = module == nullptr ? nullptr : dlsym(module, "gossip_torch_models");
