@@ -71,7 +71,8 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
   active_->begin(options_.broadcast_parameters);
   if (!options_.broadcast_parameters) compare_replicas();
   // Anchors that are never mixed must start out equal.
-  if (!options_.broadcast_parameters && plan->outer && plan->method->sends_gradients) reset_state();
+  const bool shares_anchor = plan->outer && plan->method->sends_gradients;
+  if (shares_anchor && !options_.broadcast_parameters) adopt_average();
 
   // The transport cannot finish an asynchronous request at exit unless the peer polls for it.
   const bool uses_mpi = transport().thread_level() >= 0;

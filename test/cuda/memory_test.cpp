@@ -145,7 +145,8 @@ TEST_CASE("fragments divide the device and pinned memory that messages take") {
         for (int step = 0; step < 4 * fragments; ++step) optimizer.step();
         world.barrier();
         const std::size_t state = optimizer.resolved_options().state_copies * (4 * elements + 48);
-        if (world.rank() == 0) bytes = emulator::allocated_bytes() - before - 2 * state * sizeof(float);
+        if (world.rank() == 0)
+          bytes = emulator::allocated_bytes() - before - 2 * state * sizeof(float);
         world.barrier();
       });
       return static_cast<double>(bytes);

@@ -13,8 +13,8 @@ using History = std::vector<std::pair<Floats, std::uint64_t>>;
 
 struct Timing {
   double seconds = 0;
-  std::uint64_t total_bits = 0;
-  std::uint64_t most_bits_in_a_step = 0;
+  double total_bits = 0;
+  double most_bits_in_a_step = 0;
 };
 
 /// Times 48 steps of a second each, on links that carry the model in `model_seconds`.
@@ -30,7 +30,7 @@ Timing on_slow_links(const Options& options, double model_seconds = 2) {
     Timing own;
     for (int step = 0; step < 48; ++step) {
       world.spend(1);
-      const std::uint64_t bits = model.step(optimizer).bits_sent;
+      const auto bits = static_cast<double>(model.step(optimizer).bits_sent);
       own.total_bits += bits;
       own.most_bits_in_a_step = std::max(own.most_bits_in_a_step, bits);
     }
@@ -183,7 +183,8 @@ TEST_CASE("the rounds are one period of a time-varying graph, and follow a stati
   CHECK(rounds(8, "random-matching") == 3);
   CHECK(rounds(8, "ring") == 4);  // Its second eigenvalue is 0.805.
   CHECK(rounds(32, "ring") == 8);
-  const auto warnings = resolved_on(32, {.topology = "ring", .outer_optimizer = "nesterov"}).warnings;
+  const auto warnings =
+      resolved_on(32, {.topology = "ring", .outer_optimizer = "nesterov"}).warnings;
   CHECK(warnings.back().find("mixes too slowly") != std::string::npos);
 }
 
@@ -205,7 +206,8 @@ TEST_CASE("what cannot work with an outer optimizer is refused with the reason")
   refused("is exact", "nesterov:rounds=2", {.algorithm = "allreduce"});
   refused("is asynchronous", "nesterov", {.algorithm = "adpsgd"});
   refused("masks the momentum", "nesterov", {.algorithm = "dgc"});
-  for (const char* algorithm : {"dcd", "ecd", "deep-squeeze", "d2", "gradient-tracking", "relay-sum"}) {
+  for (const char* algorithm :
+       {"dcd", "ecd", "deep-squeeze", "d2", "gradient-tracking", "relay-sum"}) {
     refused("one update per round", "nesterov", {.algorithm = algorithm});
   }
   refused("slowmo is an outer optimizer too", "nesterov", {.slowmo = "6:0.5"});

@@ -13,7 +13,9 @@ from safetensors.numpy import load_file, save_file
 SYNCHRONOUS = [
     "choco --compressor topk:0.2 --peers 0:2,1:1 --partition dirichlet:1",
     "sgp --local-optimizer adamw --lr 0.003 --slowmo 7:0.5",
+    "choco --compressor int4 --local-steps 12 --outer-optimizer nesterov:fragments=2:delay=5",
     "allreduce --compressor bf16",
+    "allreduce --local-steps 8 --outer-optimizer nesterov:delay=7:alpha=0.5",
     "dpsgd --quasi-global",
     "dcd --topology ring --compressor qsgd:8",
     "ecd --topology ring --compressor fp16",
@@ -61,7 +63,7 @@ class ResumeTest(ProgramTest):
 
     def test_a_resumed_run_matches_an_uninterrupted_one(self):
         signals = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
-        for turn, method in enumerate(SYNCHRONOUS if FULL else SYNCHRONOUS[:3]):
+        for turn, method in enumerate(SYNCHRONOUS if FULL else SYNCHRONOUS[:4]):
             flags = (*self.small, "--algorithm", *method.split())
             run = self.stop_mid_epoch(flags, signals[turn % 3], rank=turn % 4)
             self.resume(run, "--compute-time", "auto", ranks=4 if turn % 2 else None)

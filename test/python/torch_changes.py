@@ -27,6 +27,7 @@ METHODS = (
     {"compressor": "topk:0.1"},
     {"algorithm": "relay-sum", "topology": "chain"},
     {"slowmo": "2:0.5"},
+    {"local_steps": 2, "outer_optimizer": "nesterov:delay=1"},
     {"group_size": 2},
 )
 

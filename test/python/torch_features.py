@@ -39,6 +39,33 @@ class FeatureTest(unittest.TestCase):
         train(network, optimizer, range(6), world.rank)
         assert_close(list(ours.parameters()), list(theirs.parameters()))
 
+    def test_an_outer_optimizer_around_any_optimizer_equals_diloco_by_hand(self):
+        for kind in (torch.optim.RMSprop, torch.optim.Adagrad):
+            ours, theirs, anchor = make_model(), make_model(), make_model()
+            optimizer = wrap(
+                kind(ours.parameters(), 0.01, eps=0.1),
+                algorithm="allreduce",
+                local_steps=3,
+                outer_optimizer="nesterov",
+            )
+            train(ours, optimizer, range(9), world.rank)
+
+            inner = kind(theirs.parameters(), 0.01, eps=0.1)
+            outer = torch.optim.SGD(anchor.parameters(), 0.7, 0.8, nesterov=True)
+            pairs = list(zip(anchor.parameters(), theirs.parameters()))
+            for first in range(0, 9, 3):
+                train(theirs, inner, range(first, first + 3), world.rank)
+                for shared, own in pairs:
+                    changes = [world.all_gather(v) for v in (shared - own).flatten().tolist()]
+                    shared.grad = torch.tensor(changes).mean(1).view(shared.shape)
+                outer.step()
+                for shared, own in pairs:
+                    own.detach().copy_(shared.detach())
+            assert_close(list(ours.parameters()), list(theirs.parameters()))
+        self.assertRaisesRegex(
+            InputError, "leave out", averaging_sgd, ours.parameters(), 1, outer_optimizer="nesterov"
+        )
+
     def test_allreduce_averages_gradients_only_when_asked(self):
         for average_gradients, expected in ((True, -0.1), (False, 0.0)):
             weight = nn.Parameter(torch.zeros(1))

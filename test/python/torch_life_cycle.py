@@ -42,6 +42,7 @@ PLAIN = (
     {"algorithm": "gradient-tracking", **RING},
     {"algorithm": "ef-allreduce"},
     {"algorithm": "allreduce", "average_gradients": True},
+    {"local_steps": 3, "outer_optimizer": "nesterov:lr=1:momentum=0:delay=2"},
 )
 OTHERS = (
     {"slowmo": "3:0.5", "compressor": "qsgd:8"},
@@ -50,6 +51,8 @@ OTHERS = (
     {"algorithm": "relay-sum", "topology": "chain"},
     {"algorithm": "dgc", "compressor": "topk:0.3"},
     {"algorithm": "dpsgd", "quasi_global": True, **RING},
+    {"compressor": "int4", "local_steps": 3, "outer_optimizer": "nesterov:delay=2"},
+    {"algorithm": "allreduce", "local_steps": 2, "outer_optimizer": "nesterov:delay=1:alpha=0.5"},
 )
 WEIGHTS = {"step": 8, "load": 1, "edit": 1, "load_and_step": 1, "set_peers": 1, "set_lr": 1}
 WEIGHTS |= {"freeze": 1, "unfreeze": 1, "evaluate": 2, "restart": 2}

@@ -178,8 +178,8 @@ class DenseRun : public Run {
   std::optional<std::size_t> phase_in_flight_;
 };
 
-/// Takes the inner steps in a run that never mixes, and mixes each fragment's anchor in a run of its
-/// own. Such a run covers the whole model, but only its fragment's columns are used.
+/// Takes the inner steps in a run that never mixes, and mixes each fragment's anchor in a run of
+/// its own. Such a run covers the whole model, but only its fragment's columns are used.
 class DenseOuterRun {
  public:
   DenseOuterRun(const Problem& problem, const Options& options)
@@ -213,7 +213,8 @@ class DenseOuterRun {
     }
     if (const auto fragment = rule_.fragment_at(steps_)) {
       const Matrix anchor = anchors_[*fragment].z();
-      const Matrix merged = anchor + (rule_.alpha ? Matrix(*rule_.alpha * (x - anchor)) : x - sent_);
+      const Matrix merged =
+          anchor + (rule_.alpha ? Matrix(*rule_.alpha * (x - anchor)) : x - sent_);
       const auto columns = Eigen::seq(rule_.starts[*fragment], rule_.starts[*fragment + 1] - 1);
       x(Eigen::all, columns) = merged(Eigen::all, columns);
     }

@@ -177,8 +177,8 @@ std::string label(const Options& options) {
       "slowmo {}, groups of {}, extrapolate {}, buckets {}, outer optimizer {}",
       options.algorithm, options.topology.text(), options.compressor.text(), options.overlap,
       options.local_optimizer, options.quasi_global, options.clip_norm, options.staleness,
-      options.local_steps, options.slowmo, options.group_size, options.extrapolate,
-      options.buckets, options.outer_optimizer);
+      options.local_steps, options.slowmo, options.group_size, options.extrapolate, options.buckets,
+      options.outer_optimizer);
 }
 
 }  // namespace gossip::test

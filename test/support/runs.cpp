@@ -71,7 +71,8 @@ StepResult QuadraticModel::step_along(Optimizer& optimizer, const Floats& gradie
 std::vector<Parameter> in_two_tensors(std::span<float> z, std::span<const float> gradient) {
   const std::size_t half = z.size() / 2;
   if (gradient.empty()) return {{"a", z.first(half)}, {"b", z.subspan(half)}};
-  return {{"a", z.first(half), gradient.first(half)}, {"b", z.subspan(half), gradient.subspan(half)}};
+  return {{"a", z.first(half), gradient.first(half)},
+          {"b", z.subspan(half), gradient.subspan(half)}};
 }
 
 std::vector<Floats> run_worker(const Communicator& world, const Problem& problem,
