@@ -234,6 +234,8 @@ constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_
   {"non-iid", "partition"},           {"output", "out"},
   {"output-dir", "out"},              {"log-interval", "log-every"},
   {"eval-interval", "eval-every"},    {"save-every", "checkpoint-every"},
+  {"sync-every", "local-steps"},      {"inner-steps", "local-steps"},
+  {"outer-lr", "outer-optimizer"},    {"outer-momentum", "outer-optimizer"},
 });
 // clang-format on
 

@@ -55,7 +55,7 @@ std::span<const OptionEntry> option_table() {
      "Send the parameters one local step ahead, to offset the delay of overlap"},
     {"staleness", &O::staleness, training, "S",
      "Extra rounds of overlapped sgp that may be in flight (bounded staleness)", {0, 16}},
-    {"local_steps", &O::local_steps, training, "H", "Local steps per gossip round", {1}},
+    {"local_steps", &O::local_steps, training, "H", "Local steps per gossip round, or per outer step", {1}},
     {"outer_optimizer", &O::outer_optimizer, training, "SPEC",
      "Optimizer that is applied to the change over the local steps, as in DiLoCo", {}, known_outer_optimizers},
     {"slowmo", &O::slowmo, training, "TAU:BETA",

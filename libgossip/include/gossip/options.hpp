@@ -55,7 +55,7 @@ struct Options {
   /// This many extra rounds of overlapped `sgp` may stay in flight. Above 0, results depend on
   /// timing.
   int staleness = 0;
-  /// The number of local steps per gossip round.
+  /// The number of local steps per gossip round, or per step of the outer optimizer.
   int local_steps = 1;
   /// "TAU:BETA" takes the exact average every TAU steps, and applies slow momentum BETA to it.
   std::string slowmo = "none";
