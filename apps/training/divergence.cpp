@@ -50,9 +50,10 @@ std::string DivergenceDetector::explain(Communicator& world,
   const auto predicted = std::ranges::find_if(resolved.warnings, [](const std::string& warning) {
     return warning.find("diverge") != std::string::npos;
   });
-  const std::string remedy = predicted != resolved.warnings.end() ? *predicted
-                             : resolved.consensus_stepsize ? "lower --lr or --consensus-stepsize"
-                                                           : "lower --lr";
+  std::string remedy = "lower --lr";
+  if (resolved.consensus_stepsize) remedy += " or --consensus-stepsize";
+  if (!resolved.outer_optimizer.empty()) remedy += ", or the outer optimizer's :lr or :momentum";
+  if (predicted != resolved.warnings.end()) remedy = *predicted;
   return fmt::format("training diverged: {} on worker {} in step {}; {}", symptom, worker, step,
                      remedy);
 }

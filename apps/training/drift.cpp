@@ -24,6 +24,9 @@ std::vector<std::string> remedies(const Settings& settings, const ResolvedOption
       all.emplace_back("raise --consensus-stepsize, or leave it at auto");
     }
   }
+  if (!resolved.outer_optimizer.empty() && !resolved.topology.empty()) {
+    all.emplace_back("give the outer optimizer more :rounds");
+  }
   if (settings.local_steps > 1) all.emplace_back("lower --local-steps");
   const std::int64_t others = settings.workers.value_or(1) / resolved.group_size - 1;
   if (!resolved.topology.empty() && resolved.peers < others) {

@@ -77,9 +77,7 @@ class LocalTrainer {
   std::vector<Batch> upcoming_;  // The model is prefetching these.
   std::int64_t upcoming_step_ = -1;
   const int group_size_ = optimizer_.resolved_options().group_size;
-  const bool averages_gradients_ = optimizer_.resolved_options().topology.empty() &&
-                                   settings_.local_steps == 1 &&
-                                   optimizer_.resolved_options().outer_optimizer.empty();
+  const bool averages_gradients_ = optimizer_.resolved_options().shares_one_model;
   DivergenceDetector divergence_;
 };
 

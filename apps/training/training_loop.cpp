@@ -58,7 +58,20 @@ class TrainingLoop {
       }
     }
     for (const std::string& note : splits_.notes) logger_.print(note);
+    if (!resolved_[0].outer_optimizer.empty()) print_outer_notes();
     if (trainer_.has_virtual_clock()) logger_.print("all seconds are simulated");
+  }
+
+  void print_outer_notes() {
+    if (settings_.local_steps == 1) {
+      logger_.print(
+          "the outer optimizer steps after every step; set its period with --local-steps");
+    } else if (const std::int64_t rest = position_.total_steps % settings_.local_steps; rest > 0) {
+      logger_.print(fmt::format(
+          "the run ends {} steps into an outer period; make --steps a multiple of --local-steps to "
+          "end with a full outer step",
+          rest));
+    }
   }
 
   /// Returns the next step after which all workers must synchronize, to evaluate or to change

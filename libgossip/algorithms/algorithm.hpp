@@ -52,10 +52,8 @@ class Algorithm {
 
   // An outer optimizer calls these in place of `communicate`, to take inner steps during a round.
 
-  /// Returns the number of transfers in a round, of which each needs the result of the one before.
-  [[nodiscard]] virtual int hops_per_round() const { return 1; }
-  /// Starts the next of them. `finish_rounds` applies it.
-  virtual void start_hop(double /*lr*/) {}
+  /// Starts the round's next hop. `finish_rounds` applies it, with a learning rate of 1.
+  virtual void start_hop() {}
   /// After `finish_rounds` and `wait_all`: lets other buckets use the messages' memory.
   virtual void recycle_messages() {}
 
@@ -99,6 +97,8 @@ struct Method {
   Compressor::Loss tolerated_loss = Compressor::Loss::rounding;
   /// It also takes `int8`, because its rounding errors cancel in the sum over the workers.
   bool takes_int8 = false;
+  /// Returns the number of transfers in a round, of which each needs the result of the one before.
+  int (*hops_per_round)(int workers) = [](int) { return 1; };
   /// Builds the schedule, once for all the workers of a process, or throws an InputError.
   decltype(&any_schedule) make_schedule = any_schedule;
   /// Throws an InputError if the plan cannot work for that worker.

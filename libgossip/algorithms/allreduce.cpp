@@ -115,9 +115,7 @@ class AverageAnchors final : public AverageParameters {
  public:
   using AverageParameters::AverageParameters;
 
-  [[nodiscard]] int hops_per_round() const override { return ring.hops(); }
-
-  void start_hop(double /*lr*/) override {
+  void start_hop() override {
     if (hops_started_ == 0) write_share();
     ring.start_hop(sum, static_cast<int>(hops_started_++));
     in_flight_ = true;
@@ -130,7 +128,7 @@ class AverageAnchors final : public AverageParameters {
 
   void finish_rounds() override {
     wait_all();
-    if (hops_started_ < ring.hops()) return;
+    if (hops_started_ < RingAllReduce::hops(plan.workers)) return;
     hops_started_ = 0;
     context.start_round();
     adopt_sum();
@@ -157,6 +155,7 @@ void check_allreduce(const Plan& plan, int /*worker*/) { rounding_of(plan); }
 const Method methods::allreduce{.uses_graph = false,
                                 .takes_outer_optimizer = true,
                                 .needs_whole_model = true,
+                                .hops_per_round = RingAllReduce::hops,
                                 .check = check_allreduce,
                                 .make = make_allreduce};
 

@@ -14,10 +14,10 @@ Context::Context(const Plan& own_plan, Bucket& own_bucket, const SharedContext& 
       optimizer_(optimizer),
       common_lr_(shared.step.common_lr) {}
 
-Context::Context(const Context& parent, const Buffer& anchor, Step& own_step,
-                 LocalOptimizer* optimizer)
-    : Context(parent.plan, parent.bucket, {parent.channels_, parent.monitor, own_step}, optimizer) {
+Context::Context(const Context& parent, const Buffer& anchor, LocalOptimizer* optimizer)
+    : Context(parent) {
   values = flat(anchor_.emplace(anchor));
+  optimizer_ = optimizer;
 }
 
 void Context::prepare(Message& message, std::int64_t round, bool lossless) {

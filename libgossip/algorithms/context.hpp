@@ -41,7 +41,7 @@ class Context {
   Context(const Plan& own_plan, Bucket& own_bucket, const SharedContext& shared,
           LocalOptimizer* optimizer);
   /// Makes a context on the same bucket, whose algorithm mixes `anchor` and not the tensors.
-  Context(const Context& parent, const Buffer& anchor, Step& own_step, LocalOptimizer* optimizer);
+  Context(const Context& parent, const Buffer& anchor, LocalOptimizer* optimizer);
 
   const Plan& plan;
   Bucket& bucket;
@@ -78,6 +78,7 @@ class Context {
   void run();
   /// Lets another bucket use the message's memory. No transfer may be using it.
   void recycle(Message& message) { model_backend_.recycle(message); }
+  void free_recycled() { model_backend_.free_recycled(); }
 
   // Communication.
 

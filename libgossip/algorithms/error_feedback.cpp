@@ -27,14 +27,19 @@ class ErrorFeedback final : public Algorithm {
   void local_step(double /*lr*/) override { context.local_step(e_, *context.step.gradients, -1); }
 
   void communicate(double lr) override {
-    start_hop(lr);
+    own_lr_ = context.step.idle ? -1 : lr;
+    start_hop();
     finish_rounds();
   }
 
-  void start_hop(double lr) override {
+  // The tensors become the anchor, and they may already hold the update that is waiting in e.
+  void restart() override {
+    if (plan.outer) pass.assign(e_, {});
+  }
+
+  void start_hop() override {
     context.encode(q_, context.start_round(), e_);
     context.run();
-    own_lr_ = context.step.idle ? -1 : lr;
     exchange_.start(everyone_, {&q_, 1}, own_lr_);
   }
 
@@ -63,7 +68,6 @@ class ErrorFeedback final : public Algorithm {
     bool in_flight = exchange_.in_flight();
     archive.number(prefix + "in_flight", in_flight);
     if (!in_flight) return;
-    archive.number(prefix + "in_flight.0/lr", own_lr_);
     if (archive.is_loading()) context.prepare(q_, context.round() - 1);
     exchange_.persist(archive, prefix + "in_flight.0/", q_);
   }
@@ -90,7 +94,7 @@ class ErrorFeedback final : public Algorithm {
   Neighbourhood everyone_;
   Exchange exchange_ = context.make_exchange();
   Message q_;
-  double own_lr_ = 0;  // It is -1 if this worker was idle when the round started.
+  double own_lr_ = 1;  // It is -1 if this worker was idle when the round started.
 };
 
 void check_dgc(const Plan& plan, int /*worker*/) {

@@ -8,6 +8,9 @@
 //
 // The inner steps never read φ. So no result depends on when its rounds take place, and they can
 // all be finished early, as a change of peers requires.
+//
+// A worker that has joined sends φ = x instead. The workers idle for a while until all know that
+// they have joined, and momentum would keep moving the finished model.
 #include "libgossip/algorithms/outer_optimizer.hpp"
 
 namespace gossip {
@@ -16,29 +19,35 @@ namespace {
 /// The fused SGD step with Nesterov momentum, on the anchor and its pseudo-gradient φ - x.
 class OuterSgd final : public LocalOptimizer {
  public:
-  OuterSgd(Bucket& fragment, Vector anchor, double momentum)
-      : x_(fragment.values()),
+  OuterSgd(const Context& context, Vector anchor, const OuterSettings& settings)
+      : step_(context.step),
+        outer_lr_(settings.lr),
+        x_(context.values),
         anchor_(anchor),
-        u_(momentum > 0 ? fragment.vector("outer.momentum", Lifetime::resharded) : Vector()),
-        options_(fragment.backend()) {
-    for (std::size_t i = 0; i < fragment.parameters().size(); ++i) {
-      options_.set(i, {.weight_decay = 1, .momentum = static_cast<float>(momentum)});
+        u_(settings.momentum > 0 ? context.vector("outer.momentum", Lifetime::resharded)
+                                 : Vector()),
+        options_(context.bucket.backend()) {
+    for (std::size_t i = 0; i < context.bucket.parameters().size(); ++i) {
+      options_.set(i, {.weight_decay = 1, .momentum = static_cast<float>(settings.momentum)});
     }
   }
 
   // The gradient -x and a weight decay of 1 add up to φ - x, so that needs no memory of its own.
-  void step(Pass& pass, Vector target, Gradients& /*gradients*/, double lr) override {
+  void step(Pass& pass, Vector target, Gradients& /*gradients*/, double factor) override {
+    const Vector u = step_.idle ? Vector() : u_;
     pass.add(stages::Sgd{.z = anchor_,
                          .g = x_,
-                         .m = u_,
+                         .m = u,
                          .tensor_options = options_.for_kernels(),
-                         .lr = static_cast<float>(lr),
-                         .nesterov = u_ != Vector(),
+                         .lr = static_cast<float>(factor * (step_.idle ? 1 : outer_lr_)),
+                         .nesterov = u != Vector(),
                          .target = target,
                          .gradient_weight = -1});
   }
 
  private:
+  const Step& step_;
+  double outer_lr_;
   Vector x_;
   Vector anchor_;
   Vector u_;
@@ -52,9 +61,6 @@ class OuterOptimizer final : public Algorithm {
   }
 
   void communicate(double /*lr*/) override {
-    step_.number = context.step.number;
-    step_.gradients = context.step.gradients;
-    if (!context.step.idle) has_trained_ = 1;
     if (is_pending()) {
       ++age_;
     } else if (is_turn_to_send()) {
@@ -64,11 +70,10 @@ class OuterOptimizer final : public Algorithm {
     }
     if (age_ >= settings_.delay) return merge();
     // The hops are spread evenly over the delay, so every run sends the same bits in each step.
-    finish_hops(hops() - static_cast<std::int64_t>(age_) * hops() / settings_.delay);
+    finish_hops(hops_ - static_cast<std::int64_t>(age_) * hops_ / settings_.delay);
   }
 
   void begin(bool workers_agree) override {
-    step_.number = context.step.number;
     set_anchor();
     algorithm_->begin(workers_agree);
     on_anchor_.run();
@@ -108,22 +113,19 @@ class OuterOptimizer final : public Algorithm {
     return (context.step.number + settings_.delay - own_turn * turn) % plan.options.local_steps ==
            0;
   }
-  [[nodiscard]] std::int64_t hops() const {
-    return std::int64_t{settings_.rounds.value_or(1)} * algorithm_->hops_per_round();
-  }
 
   void send() {
     if (sent_ != Vector()) pass.assign(sent_, z);
     context.run();
-    // A worker that has joined has no pseudo-gradient, and momentum alone must not move the model.
-    if (std::exchange(has_trained_, 0) != 0) algorithm_->local_step(settings_.lr);
+    // Push-sum divides a step by the weight, but φ = x must hold at any weight.
+    algorithm_->local_step(context.step.idle ? algorithm_->weight() : 1);
     age_ = 0;
-    hops_left_ = static_cast<double>(hops());
+    hops_left_ = static_cast<double>(hops_);
     start_next_hop();
   }
 
   void start_next_hop() {
-    if (hops_left_ > 0) algorithm_->start_hop(settings_.lr);
+    if (hops_left_ > 0) algorithm_->start_hop();
     on_anchor_.run();
   }
 
@@ -161,19 +163,18 @@ class OuterOptimizer final : public Algorithm {
   }
 
   const OuterSettings settings_ = plan.outer.value_or(OuterSettings());
+  const std::int64_t hops_ = hops_per_outer_step(plan, settings_);
   const Buffer anchor_ = context.bucket.buffer("outer.anchor", Lifetime::history);
   const Vector sent_ =
       settings_.delay > 0 && !settings_.alpha ? context.vector("outer.sent") : Vector();
 
   double& age_ = context.scalar("outer.age", nothing_sent);  // It counts the steps since the send.
   double& hops_left_ = context.scalar("outer.hops_left");
-  double& has_trained_ = context.scalar("outer.has_trained");
   // The rounds change the push-sum weight at once, but x follows only at the merge.
   double& merged_weight_ = context.scalar("outer.merged_weight", 1);
 
-  Step step_;  // It is never idle, because the outer learning rate cannot be stale.
-  OuterSgd optimizer_{context.bucket, flat(anchor_), settings_.momentum};
-  Context on_anchor_{context, anchor_, step_, &optimizer_};
+  OuterSgd optimizer_{context, flat(anchor_), settings_};
+  Context on_anchor_{context, anchor_, &optimizer_};
   std::unique_ptr<Algorithm> algorithm_ = plan.method->make(on_anchor_);
 };
 
@@ -181,6 +182,10 @@ class OuterOptimizer final : public Algorithm {
 
 std::unique_ptr<Algorithm> make_outer_optimizer(Context& context) {
   return construct<OuterOptimizer>(context);
+}
+
+std::int64_t hops_per_outer_step(const Plan& plan, const OuterSettings& outer) {
+  return std::int64_t{outer.rounds.value_or(1)} * plan.method->hops_per_round(plan.workers);
 }
 
 }  // namespace gossip

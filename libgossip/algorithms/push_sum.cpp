@@ -61,6 +61,8 @@ void PushSum::recycle_messages() {
     context.recycle(round.sent);
     round.exchange.recycle();
   }
+  // Compressed rounds would otherwise keep these large buffers for good.
+  if (is_lossless(context.round() - 1)) context.free_recycled();
 }
 
 void PushSum::take_over_from(Algorithm& previous) {

@@ -19,7 +19,7 @@ class PushSum : public Algorithm {
   void finish_rounds() final;
   void wait_all() final;
   void persist(Archive& archive, const std::string& prefix) final;
-  void start_hop(double /*lr*/) final { start_next(); }
+  void start_hop() final { start_next(); }
   void recycle_messages() final;
   void take_over_from(Algorithm& previous) override;
 

@@ -51,16 +51,15 @@ int lag_of(const Options& options) {
 }  // namespace
 
 EditTracker::EditTracker(Communicator world, const Options& options,
-                         const ResolvedOptions& resolved, bool for_mixer,
-                         std::function<std::uint32_t()> checksum)
+                         const ResolvedOptions& resolved, std::function<std::uint32_t()> checksum)
     : world_(std::move(world)),
       barrier_(resolved.asynchronous ? nullptr
                                      : std::make_unique<OptionalBarrier>(world_, lag_of(options))),
       checksum_(std::move(checksum)),
       broadcasts_(options.broadcast_parameters),
       keeps_history_(keeps_history(options, resolved)),
-      shares_model_(resolved.topology.empty() && options.local_steps == 1 &&
-                    resolved.outer_optimizer.empty() && !for_mixer),
+      shares_model_(resolved.shares_one_model),
+      has_outer_optimizer_(!resolved.outer_optimizer.empty()),
       start_checksum_(checksum_()) {}
 
 EditTracker::EditTracker(EditTracker&&) noexcept = default;
@@ -182,6 +181,14 @@ void EditTracker::warn_of_unmatched_edit() {
 }
 
 void EditTracker::count_restart() {
+  // Its momentum takes many periods to build up, so even one restart is worth a warning.
+  if (has_outer_optimizer_ && !std::exchange(warned_of_restarts_, true)) {
+    warnings_.push_back(fmt::format(
+        "the outer optimizer lost its momentum before step {}, because weights or optimizer state "
+        "were loaded or edited, or requires_grad changed; if that recurs, it slows training down. "
+        "To evaluate other weights, such as an EMA, swap them in inside averaged()",
+        steps_ + 1));
+  }
   constexpr std::size_t too_many = 4;
   constexpr std::int64_t window = 100;
   std::erase_if(restarts_, [&](std::int64_t step) { return step <= steps_ - window; });

@@ -92,6 +92,7 @@ class Backend {
   /// Takes the memory for a later `acquire`. Queued work may still use it, but no transfer may.
   void recycle(Buffer& memory);
   void recycle(Message& message);
+  void free_recycled() { recycled_.clear(); }
 
  private:
   [[nodiscard]] virtual Device device_of_messages(const Codec& /*codec*/) const { return device(); }

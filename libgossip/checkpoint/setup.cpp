@@ -31,12 +31,14 @@ std::map<std::string, std::string> setup_of(const Plan& plan, Communicator& worl
     if (lifetime != Lifetime::scratch) state += Checksum().add(name).value();
   }
   return {{"algorithm", plan.algorithm},
-          {"buckets", std::to_string(plan.buckets)},
+          {"buckets", std::to_string(plan.outer ? 1 : plan.buckets)},
           {"compressor", plan.compressor->name()},
+          {"fragments", std::to_string(plan.outer ? plan.buckets : 1)},
           {"graph", fmt::format("{:08x}", world.all_reduce(checksum_of_edges(plan)))},
           {"group size", std::to_string(plan.options.group_size)},
           // Replicas that local steps have moved apart would stay so under all-reduced gradients.
           {"one shared model", shares_one_model(plan) ? "on" : "off"},
+          {"outer optimizer", plan.outer ? "on" : "off"},
           {"overlap", plan.overlap ? "on" : "off"},
           {"role", plan.role == Role::mixer ? "mixer" : "optimizer"},
           {"seed", std::to_string(plan.options.seed)},

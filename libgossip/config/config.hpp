@@ -23,8 +23,8 @@ void check_combination(const Plan& plan);
 std::optional<OuterSettings> parse_outer_optimizer(std::string_view spec);
 /// Returns the spec with all its parts.
 std::string to_string(const OuterSettings& outer);
-/// Resolves `rounds=auto`, and warns if the graph needs too many.
-int choose_outer_rounds(Plan& plan);
+/// Resolves `rounds=auto` once γ is known, and warns of settings that train badly.
+void tune_outer_optimizer(Plan& plan, OuterSettings& outer);
 
 /// Chooses γ, for tensors of up to `largest_tensor` elements, and the outer optimizer's rounds,
 /// unless the options give them. It also adds the warnings about the schedule. It looks at all

@@ -67,6 +67,27 @@ double rounds_needed(const Schedule& schedule) {
   return found->gap >= 1 ? 1 : std::ceil(std::log(remaining_distance) / std::log1p(-found->gap));
 }
 
+int choose_outer_rounds(Plan& plan) {
+  if (!plan.schedule || plan.workers == 1) return 1;
+  const Topology& topology = plan.schedule->topology();
+  const double needed = std::max(1.0, rounds_needed(*plan.schedule));
+  constexpr int most_on_a_static_graph = 8;  // Then int4 already sends as much as an all-reduce.
+  if (topology.traits().period == 1 && needed > most_on_a_static_graph) {
+    plan.warnings.push_back(fmt::format(
+        "topology '{}' mixes too slowly for the outer optimizer's {} rounds, so the workers may "
+        "diverge; use topology 'exponential', or give more :rounds",
+        topology.name(), most_on_a_static_graph));
+    return most_on_a_static_graph;
+  }
+  if (needed > std::max<double>(most_on_a_static_graph, 3 * std::log2(plan.workers))) {
+    plan.warnings.push_back(fmt::format(
+        "one period of topology '{}' takes {} rounds after each outer step; use topology "
+        "'exponential', or give the outer optimizer fewer :rounds",
+        topology.name(), needed));
+  }
+  return static_cast<int>(needed);
+}
+
 }  // namespace
 
 std::optional<OuterSettings> parse_outer_optimizer(std::string_view spec) {
@@ -82,21 +103,20 @@ std::string to_string(const OuterSettings& outer) {
                      outer.alpha ? fmt::format(":alpha={}", *outer.alpha) : "");
 }
 
-int choose_outer_rounds(Plan& plan) {
-  if (!plan.schedule || plan.workers == 1) return 1;
-  // With more rounds than this, even int4 would send more bits than an all-reduce.
-  constexpr int most_on_a_static_graph = 8;
-  const double needed = std::max(1.0, rounds_needed(*plan.schedule));
-  const Topology& topology = plan.schedule->topology();
-  if (topology.traits().period != 1 || needed <= most_on_a_static_graph) {
-    return static_cast<int>(needed);
+void tune_outer_optimizer(Plan& plan, OuterSettings& outer) {
+  if (!outer.rounds) outer.rounds = choose_outer_rounds(plan);
+  if (plan.workers == 1) return;
+  if (const double gamma = plan.consensus_stepsize.value_or(1); gamma * *outer.rounds < 0.5) {
+    plan.warnings.push_back(fmt::format(
+        "with a consensus step size of {:.2g}, the outer optimizer's {} rounds hardly mix, so the "
+        "workers may diverge; use compressor 'int4', 'int2' or 'rotated-sign', or more :rounds",
+        gamma, *outer.rounds));
   }
-  plan.warnings.push_back(
-      fmt::format("topology '{}' mixes too slowly for the outer optimizer's {} rounds, so the "
-                  "workers may drift "
-                  "apart; use topology 'exponential', or give more :rounds",
-                  topology.name(), most_on_a_static_graph));
-  return most_on_a_static_graph;
+  if (plan.method->sends_gradients && plan.compressor->traits().sparse && outer.momentum > 0) {
+    plan.warnings.emplace_back(
+        "error feedback delays most of a sparse update, and with outer momentum that may diverge; "
+        "give the outer optimizer :momentum=0");
+  }
 }
 
 }  // namespace gossip

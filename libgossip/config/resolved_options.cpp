@@ -15,6 +15,7 @@ ResolvedOptions resolved_options_of(const Plan& plan) {
   resolved.uses_stepsize = plan.method->uses_stepsize;
   resolved.consensus_stepsize = plan.consensus_stepsize;
   resolved.warnings = plan.warnings;
+  resolved.shares_one_model = shares_one_model(plan);
   resolved.state_copies = plan.state.size();
   if (plan.outer) resolved.outer_optimizer = to_string(*plan.outer);
   if (plan.schedule) {

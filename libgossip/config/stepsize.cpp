@@ -173,7 +173,7 @@ void tune(Plan& plan, std::size_t largest_tensor) {
   }
   warn_of_expansion(plan, largest_tensor);
   if (plan.method->uses_stepsize) choose_stepsize(plan, largest_tensor);
-  if (plan.outer && !plan.outer->rounds) plan.outer->rounds = choose_outer_rounds(plan);
+  if (plan.outer) tune_outer_optimizer(plan, *plan.outer);
 }
 
 }  // namespace gossip

@@ -97,8 +97,13 @@ void ActivePlan::select_gradients(double& lr, const float* skip_flag) {
     step.gradients = clipper_ ? &clipper_->clip(own, skip_flag) : &own;
     return;
   }
-  is_mixer ? group_->scatter_values()
-           : group_->scatter_gradients(own, options.clip_norm, step.idle, lr);
+  if (!is_mixer) {
+    group_->scatter_gradients(own, options.clip_norm, step.idle, lr);
+  } else if (plan_->outer) {
+    group_->scatter_values(step.idle);  // All slices must take the same kind of outer step.
+  } else {
+    group_->scatter_values();
+  }
   step.gradients = &model_.whole.tensors.gradients();
 }
 

@@ -61,10 +61,18 @@ void NodeGroup::scatter_gradients(Gradients& own, double max_norm, bool& idle, d
   slice_backend_->assign(mean, clip_factor(squared_norm, max_norm) * mean);
 }
 
-void NodeGroup::scatter_values() {
+void NodeGroup::scatter_values() { scatter_values_with({}); }
+
+void NodeGroup::scatter_values(bool& idle) {
+  flags_.set_own(&tensors_.gradients(), idle);
+  scatter_values_with(flags_.bytes());
+  idle = flags_.all_idle();
+}
+
+void NodeGroup::scatter_values_with(std::span<std::byte> flags) {
   pass_.assign(flat(sum_), 1.0 / members_.size() * tensors_.values());
   backend_.run(pass_);
-  ring_.reduce_scatter(sum_, {}, -1);
+  ring_.reduce_scatter(sum_, flags, -1);
   slice_backend_->assign(slice_.values(), flat(slice_of(sum_)));
 }
 

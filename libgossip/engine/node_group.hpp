@@ -26,6 +26,8 @@ class NodeGroup {
   void scatter_gradients(Gradients& own, double max_norm, bool& idle, double& lr);
   /// Sets the slice's values to the members' mean.
   void scatter_values();
+  /// Does the same. Afterwards `idle` says whether all members are idle.
+  void scatter_values(bool& idle);
   /// Gives every member every slice.
   void gather();
 
@@ -36,6 +38,7 @@ class NodeGroup {
 
  private:
   std::vector<Parameter> cut_slice();
+  void scatter_values_with(std::span<std::byte> flags);
 
   Communicator members_;
   Channel channel_;

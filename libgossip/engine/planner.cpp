@@ -42,9 +42,9 @@ double largest_fragment(const Plan& plan, const Layout& layout) {
   ends.push_back(layout.tensors());
   if (std::ssize(ends) < plan.outer->fragments) {
     throw InputError(fmt::format(
-        "a fragment is a run of whole tensors, so a model with {} cannot have {} fragments; use "
-        "fewer",
-        ends.size(), plan.outer->fragments));
+        "a fragment is a run of whole tensors, and the model has too few for {} fragments; use at "
+        "most {}",
+        plan.outer->fragments, ends.size()));
   }
   std::size_t largest = 0;
   for (std::size_t start = 0; const std::size_t end : ends) {
@@ -56,12 +56,11 @@ double largest_fragment(const Plan& plan, const Layout& layout) {
 void require_memory(const Plan& plan, const Backend& backend, int local_workers) {
   const std::size_t copies = plan.state.size();
   const double messages = count_messages(plan);
-  const double message_bytes =
-      largest_fragment(plan, backend.layout()) *
-      static_cast<double>(Codec(plan.compressor, backend.layout()).capacity());
+  const double slice = 1.0 / plan.options.group_size;
   const double needed =
-      (static_cast<double>(copies * backend.layout().bytes()) + messages * message_bytes) /
-      plan.options.group_size;
+      slice * static_cast<double>(copies * backend.layout().bytes()) +
+      messages * std::min(slice, largest_fragment(plan, backend.layout())) *
+          static_cast<double>(Codec(plan.compressor, backend.layout()).capacity());
   const auto available = static_cast<double>(backend.memory_share(local_workers));
   if (needed <= available) return;
   throw InputError(fmt::format(

@@ -15,8 +15,9 @@ namespace {
 FlagAllReduce make_flags(const Communicator& world, const Plan& plan) {
   constexpr int max_for_local_steps = 8;  // More would delay a stop for too long.
   const Options& options = plan.options;
-  // On a slow link a flag queues behind a delayed round, which has this many steps to arrive.
-  const int delay = plan.outer ? 1 + (plan.outer->delay - 1) / plan.outer->rounds.value_or(1) : 1;
+  // On a slow link a flag queues behind a delayed hop, which has this many steps to arrive.
+  const std::int64_t hops = plan.outer ? hops_per_outer_step(plan, *plan.outer) : 0;
+  const auto delay = static_cast<int>(hops > 0 ? ceil_div(plan.outer->delay, hops) : 0);
   return {duplicate(world), std::max({options.staleness > 0 ? options.staleness + 2 : 1, delay,
                                       std::min(options.local_steps, max_for_local_steps)})};
 }

@@ -55,19 +55,19 @@ class RingAllReduce {
                   std::span<std::byte> fingerprint = {}) {
     flags_.own = flags;
     fingerprint_.own = fingerprint;
-    run_hops(0, hops(), values, round);
+    run_hops(0, hops(workers_), values, round);
   }
   void reduce_scatter(const Buffer& values, std::span<std::byte> flags, std::int64_t round) {
     flags_.own = flags;
     run_hops(0, workers_ - 1, values, round);
   }
   void all_gather(const Buffer& values, std::int64_t round) {
-    run_hops(workers_ - 1, hops(), values, round);
+    run_hops(workers_ - 1, hops(workers_), values, round);
   }
 
   // An all-reduce without flags can also be taken hop by hop, with other work in between.
 
-  [[nodiscard]] int hops() const { return 2 * (workers_ - 1); }
+  static int hops(int workers) { return 2 * (workers - 1); }
   void start_hop(const Buffer& values, int hop);
   void finish_hop(const Buffer& values, int hop, std::int64_t round);
   /// Gives the scratch memory back to the back end, until the next `start_hop`.

@@ -22,9 +22,9 @@ void bind_edit_tracker(nb::module_& module) {
       .def_ro("rebuild", &Repairs::rebuild)
       .def_ro("reset", &Repairs::reset);
   nb::class_<EditTracker>(module, "EditTracker")
-      .def(nb::init<Communicator, const Options&, const ResolvedOptions&, bool,
+      .def(nb::init<Communicator, const Options&, const ResolvedOptions&,
                     std::function<std::uint32_t()>>(),
-           "world"_a, "options"_a, "resolved"_a, "for_mixer"_a, "checksum"_a, WithoutGil())
+           "world"_a, "options"_a, "resolved"_a, "checksum"_a, WithoutGil())
       .def(
           "record",
           [](EditTracker& self, std::uint64_t writes, std::uint64_t tensors, bool state,

@@ -314,7 +314,6 @@ class EditTracker:
         world: Communicator,
         options: Options,
         resolved: ResolvedOptions,
-        for_mixer: bool,
         checksum: Callable[[], int],
     ) -> None: ...
     def record(self, writes: int, tensors: int, state: bool, layout: bool) -> None: ...

@@ -61,7 +61,8 @@ TEST_CASE("no baseline synchronises, or launches more for more tensors") {
   for (const Options& options : every_method(2)) {
     if (options.compressor.object()) continue;
     INFO(label(options));
-    const Steady few = steady_steps(options, {3000, 40}, false);
+    // Equal tensors give both models the same fragments in each slice of a group.
+    const Steady few = steady_steps(options, {1520, 1520}, false);
     const Steady many = steady_steps(options, std::vector<std::size_t>(20, 10), true);
     CHECK(few.counts.synchronisations + many.counts.synchronisations == 0);
     if (is_synchronous(options)) CHECK(many.counts.launches == few.counts.launches);

@@ -156,6 +156,26 @@ TEST_CASE("fragments divide the device and pinned memory that messages take") {
   }
 }
 
+TEST_CASE("an outer optimizer frees the buffers of choco's uncompressed rounds") {
+  const auto steady_bytes = [](bool broadcasts) {
+    std::array<Pool, 2> pools;
+    std::size_t bytes = 0;
+    simulate(2, [&](const Communicator& world) {
+      const Unsynchronised trainer({elements}, world.rank(), default_device);
+      Optimizer optimizer(world, trainer.parameters(),
+                          {.compressor = "int4",
+                           .consensus_stepsize = 1,
+                           .broadcast_parameters = broadcasts,
+                           .allocator = pools.at(world.rank()).allocator(),
+                           .outer_optimizer = "nesterov"});
+      for (int step = 0; step < 3; ++step) optimizer.step();
+      if (world.rank() == 0) bytes = pools[0].in_use;
+    });
+    return bytes;
+  };
+  CHECK(steady_bytes(/*broadcasts=*/false) == steady_bytes(/*broadcasts=*/true));
+}
+
 TEST_CASE("with an allocator, no compressor takes memory from CUDA itself") {
   for (const char* compressor : {"topk:0.1", "randk:0.1", "sign", "qsgd:4", "int4"}) {
     std::array<Pool, 2> pools;

@@ -102,11 +102,13 @@ TEST_CASE("at any step of an outer period, the average model is the mean of the 
   }
 }
 
-TEST_CASE("outer momentum does not move the model while all workers have joined") {
+TEST_CASE("once all workers have joined, only a merge that was due moves the model") {
+  const Problem problem{{1}, std::vector<Floats>(4, {0}), {}, {}};
+  // The outer step after step 3 adds 1.5, and the one after step 7 adds 2.75.
+  const std::array expected{1.0, 2.0, 4.5, 5.5, 6.5, 7.5, 11.25, 12.25};
   for (const char* algorithm : {"allreduce", "sgp", "choco", "ef-allreduce"}) {
-    for (int steps = 1; steps <= 4; ++steps) {
+    for (int steps = 1; steps <= 8; ++steps) {
       simulate(4, [&](const Communicator& world) {
-        const Problem problem{{1}, std::vector<Floats>(4, {0}), {}, {}};
         QuadraticModel model(problem, world.rank());
         Optimizer optimizer(world, model.parameters(),
                             {.algorithm = algorithm,
@@ -115,13 +117,41 @@ TEST_CASE("outer momentum does not move the model while all workers have joined"
                              .momentum = 0,
                              .outer_optimizer = "nesterov:lr=1:momentum=0.5:delay=1"});
         for (int step = 0; step < steps; ++step) model.step_along(optimizer, {-1});
-        CHECK(optimizer.join().step > 11);  // So a third turn has passed.
-        // The first turn sends up to three steps, and the second sends the fourth.
-        const double expected = steps < 4 ? 1.5 * steps : 1.5 * 3 + (1 + 0.5 * (0.5 * 3 + 1));
-        CHECK_MESSAGE(model.z()[0] == doctest::Approx(expected), algorithm, ", ", steps, " steps");
+        CHECK(optimizer.join().step > steps + 4);  // So another turn has passed.
+        CHECK_MESSAGE(model.z()[0] == doctest::Approx(expected[steps - 1]), algorithm, ", ", steps);
       });
     }
   }
+}
+
+TEST_CASE("a Mixer's group takes its outer steps on every slice while a member has joined") {
+  simulate(2, [](const Communicator& world) {
+    Floats z(4);
+    Mixer mixer(world, in_two_tensors(z),
+                {.local_steps = 4, .group_size = 2, .outer_optimizer = "nesterov:lr=2:momentum=0"});
+    for (int step = 0; world.rank() == 0 && step < 12; ++step) {
+      for (float& value : z) value += 1;
+      mixer.mix();
+    }
+    mixer.join();
+    CHECK(z == Floats(4, 12));
+  });
+}
+
+TEST_CASE("ef-allreduce does not repeat an update whose merge was dropped") {
+  simulate(2, [](const Communicator& world) {
+    Floats z(10);
+    Mixer mixer(world, {{"z", z}},
+                {.algorithm = "ef-allreduce",
+                 .compressor = "topk:0.1",
+                 .local_steps = 2,
+                 .outer_optimizer = "nesterov:lr=1:momentum=0:delay=1"});
+    z.assign(10, 1);
+    mixer.mix();
+    mixer.average_parameters();
+    for (int step = 0; step < 9; ++step) mixer.mix();
+    CHECK(z == Floats(10, 1));
+  });
 }
 
 TEST_CASE("under ef-allreduce, workers that start apart share one model after a merge") {
@@ -183,9 +213,23 @@ TEST_CASE("the rounds are one period of a time-varying graph, and follow a stati
   CHECK(rounds(8, "random-matching") == 3);
   CHECK(rounds(8, "ring") == 4);  // Its second eigenvalue is 0.805.
   CHECK(rounds(32, "ring") == 8);
-  const auto warnings =
-      resolved_on(32, {.topology = "ring", .outer_optimizer = "nesterov"}).warnings;
-  CHECK(warnings.back().find("mixes too slowly") != std::string::npos);
+}
+
+TEST_CASE("settings under which an outer optimizer trains badly get a warning") {
+  const auto warnings = [](int workers, Options options) {
+    options.outer_optimizer = "nesterov";
+    std::string text;
+    for (const std::string& warning : resolved_on(workers, options).warnings) text += warning;
+    return text;
+  };
+  const auto has = [](const std::string& text, const char* words) {
+    return text.find(words) != std::string::npos;
+  };
+  CHECK(warnings(8, {.compressor = "int4", .consensus_stepsize = 1}).empty());
+  CHECK(has(warnings(32, {.topology = "ring"}), "mixes too slowly"));
+  CHECK(has(warnings(4, {.topology = "random-matching:period=40"}), "takes 40 rounds"));
+  CHECK(has(warnings(4, {.compressor = "topk:0.1", .consensus_stepsize = 0.1}), "hardly mix"));
+  CHECK(has(warnings(4, {.algorithm = "ef-allreduce", .compressor = "topk:0.1"}), ":momentum=0"));
 }
 
 TEST_CASE("what cannot work with an outer optimizer is refused with the reason") {
@@ -202,7 +246,7 @@ TEST_CASE("what cannot work with an outer optimizer is refused with the reason")
   refused("must be from 0 to below 1", "nesterov:alpha=1");
   refused("must be a multiple of 4, not 6", "nesterov:fragments=4");
   refused("which is 3, not 3", "nesterov:fragments=2:delay=3");
-  refused("a model with 2 cannot have 3 fragments", "nesterov:fragments=3");
+  refused("too few for 3 fragments; use at most 2", "nesterov:fragments=3");
   refused("is exact", "nesterov:rounds=2", {.algorithm = "allreduce"});
   refused("is asynchronous", "nesterov", {.algorithm = "adpsgd"});
   refused("masks the momentum", "nesterov", {.algorithm = "dgc"});

@@ -59,6 +59,21 @@ class SweepTest(Sweeping):
         run = self.runs()["algorithm=allreduce,workers=6"]
         self.assertEqual(run.model, self.train("--config", run.folder / "config.toml").model)
 
+    def test_outer_optimizers_are_swept_and_reported_like_any_setting(self):
+        text = BASE + 'local-steps = 2\n[grid]\nworkers = [4]\nalgorithm = ["sgp", "d2"]\n'
+        text += 'outer-optimizer = ["nesterov", "nesterov:lr=0.5:delay=1", "nesterov:delay=2"]\n'
+        output = self.sweep(text).stdout
+        self.assertRegex(output, "skipped .*one update per round")
+        self.assertRegex(output, "skipped .*must be merged before the next is sent")
+        self.assertEqual(
+            sorted(run.summary["outer_optimizer"] for run in self.runs().values()),
+            [
+                "nesterov:lr=0.5:momentum=0.8:rounds=2:fragments=1:delay=1",
+                "nesterov:lr=0.7:momentum=0.8:rounds=2:fragments=1:delay=0",
+            ],
+        )
+        self.assertEqual(len({row["outer_optimizer"] for row in self.results()}), 2)
+
     def test_only_what_is_new_or_changed_runs_again(self):
         graph = self.write_file("0 1\n1 2\n2 3\n")
         plugin = shutil.copy(BIN / "example_plugin.so", self.new_path())

@@ -66,6 +66,24 @@ class FeatureTest(unittest.TestCase):
             InputError, "leave out", averaging_sgd, ours.parameters(), 1, outer_optimizer="nesterov"
         )
 
+    def test_swapping_weights_warns_of_lost_outer_momentum_except_inside_averaged(self):
+        def run(swap):
+            model = make_model()
+            optimizer = SGD(model.parameters(), 0.1, local_steps=2, outer_optimizer="nesterov")
+            with collected_warnings() as messages:
+                train(model, optimizer, range(3), world.rank)
+                swap(model, optimizer)
+                train(model, optimizer, range(3, 6), world.rank)
+            return list(model.parameters()), sum("lost its momentum" in m for m in messages)
+
+        def swap_inside(model, optimizer):
+            with optimizer.averaged():
+                for parameter in model.parameters():
+                    parameter.detach().zero_()
+
+        assert_close(run(swap_inside), (run(lambda *_: None)[0], 0), rtol=0, atol=0)
+        self.assertEqual(run(lambda model, _: model.load_state_dict(model.state_dict()))[1], 1)
+
     def test_allreduce_averages_gradients_only_when_asked(self):
         for average_gradients, expected in ((True, -0.1), (False, 0.0)):
             weight = nn.Parameter(torch.zeros(1))

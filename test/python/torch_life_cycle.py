@@ -200,6 +200,7 @@ class LifeCycleTest(unittest.TestCase):
 
     def setUp(self):
         warnings.filterwarnings("ignore", "libgossip: the (gossip was reinit|momentum restarts)")
+        warnings.filterwarnings("ignore", "libgossip: the outer optimizer lost its momentum")
 
     def test_identical_workers_follow_torch_optim(self):
         for local, options, actions in cases(PLAIN):

@@ -48,7 +48,7 @@ class EditTracker {
   /// Collective. `checksum` returns the checksum of the model's parameters. It is called only
   /// before the first step, where it also detects the edits that were not counted as writes.
   EditTracker(Communicator world, const Options& options, const ResolvedOptions& resolved,
-              bool for_mixer, std::function<std::uint32_t()> checksum);
+              std::function<std::uint32_t()> checksum);
   EditTracker(EditTracker&&) noexcept;
   EditTracker& operator=(EditTracker&&) noexcept;
   ~EditTracker();
@@ -88,6 +88,7 @@ class EditTracker {
   bool broadcasts_;
   bool keeps_history_;
   bool shares_model_;
+  bool has_outer_optimizer_;
 
   std::optional<std::uint32_t> start_checksum_;  // It is set until the first step.
   std::int64_t steps_ = 0;

@@ -145,6 +145,8 @@ struct ResolvedOptions {
   std::vector<std::string> warnings;
   /// The outer optimizer's spec with all its parts. It is empty if there is none.
   std::string outer_optimizer{};
+  /// Every step averages the gradients, and so leaves all workers with the same model.
+  bool shares_one_model = false;
 };
 
 /// Returns a one-line summary, without the warnings.

@@ -25,7 +25,7 @@ class ModuleOptimizer : protected Optimizer {
         options_(options),
         tensors_(std::move(tensors)),
         stream_(tensors_.current_stream()),
-        tracker_(world, options, resolved_options(), /*for_mixer=*/false,
+        tracker_(world, options, resolved_options(),
                  [weights = tensors_.weights_] { return checksum(weights); }) {
     if (options.broadcast_parameters) broadcast_model(0);
     ignore_own_writes();

@@ -64,7 +64,6 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
             self._world,
             options,
             self.resolved_options(),
-            kind is _core.Mixer,
             lambda: _collectives.checksum(filter(is_plain, model.weights().values())),
         )
         self._ignore_own_writes()

@@ -1,0 +1,48 @@
+#!/usr/bin/env python3
+"""Prints the outer optimizer's table in docs/slow-links.md."""
+
+from __future__ import annotations
+
+import math
+import statistics
+
+from pinned_runs import ROOT, Runner, print_row
+
+TUNED_FOR_DILOCO = "--lr=0.01 --weight-decay=0.1"
+# The first row is DiLoCo.
+METHODS = (
+    "--algorithm allreduce --compressor none --outer-optimizer nesterov",
+    "--compressor int4 --outer-optimizer nesterov",
+    "--compressor int2 --outer-optimizer nesterov",
+    "--compressor rotated-sign --outer-optimizer nesterov",
+    "--compressor rotated-sign --consensus-stepsize 0.8 --outer-optimizer nesterov:rounds=4",
+    "--compressor int4 --outer-optimizer nesterov:fragments=4:delay=3",
+    "--compressor int4 --topology ring --outer-optimizer nesterov",
+    "--algorithm allreduce --compressor none --lr=0.028 --weight-decay=0.05",
+)
+SCORE = "test_bits_per_byte"
+
+
+def main() -> None:
+    common = ["--config", str(ROOT / "examples/transformer.toml"), "--local-steps=20"]
+    runner = Runner(__doc__, common, "python-docs")
+    rows = {
+        flags: runner.start(*(flags if "--lr" in flags else f"{TUNED_FOR_DILOCO} {flags}").split())
+        for flags in METHODS
+    }
+    diloco = rows[METHODS[0]].mean(SCORE)
+    print_row("flags", "bits per byte", "above DiLoCo", "bits sent")
+    for flags, seeds in rows.items():
+        if seeds.diverged():
+            raise SystemExit(f"a run with {flags} has diverged")
+        sizes = map(seeds.mean, ("workers", "steps", "parameters"))
+        print_row(
+            f"`{flags}`",
+            f"{seeds.mean(SCORE):.3f} ± {statistics.stdev(seeds.values(SCORE)):.3f}",
+            f"{seeds.mean(SCORE) / diloco - 1:+.1%}",
+            f"{seeds.mean('bits_sent') / math.prod(sizes):.3g}",
+        )
+
+
+if __name__ == "__main__":
+    main()
