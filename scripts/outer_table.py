@@ -18,7 +18,7 @@ METHODS = (
     "--compressor rotated-sign --consensus-stepsize 0.8 --outer-optimizer nesterov:rounds=4",
     "--compressor int4 --outer-optimizer nesterov:fragments=4:delay=3",
     "--compressor int4 --topology ring --outer-optimizer nesterov",
-    "--algorithm allreduce --compressor none --lr=0.028 --weight-decay=0.05",
+    "--algorithm allreduce --compressor none --lr=0.014 --weight-decay=0.1",
 )
 SCORE = "test_bits_per_byte"
 

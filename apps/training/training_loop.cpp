@@ -68,7 +68,7 @@ class TrainingLoop {
           "the outer optimizer steps after every step; set its period with --local-steps");
     } else if (const std::int64_t rest = position_.total_steps % settings_.local_steps; rest > 0) {
       logger_.print(fmt::format(
-          "the run ends {} steps into an outer period; make --steps a multiple of --local-steps to "
+          "the run ends in step {} of an outer period; make --steps a multiple of --local-steps to "
           "end with a full outer step",
           rest));
     }

@@ -129,10 +129,10 @@ class TrainTest(ProgramTest):
                 np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4, err_msg=config)
 
     def test_a_run_says_if_its_outer_periods_do_not_fit(self):
-        for local_steps, notes in ((1, ["after every step"]), (4, ["ends 2 steps into"]), (5, [])):
+        for local_steps, notes in ((1, ["after every step"]), (4, ["ends in step 2 of"]), (5, [])):
             flags = ("--steps", 10, "--local-steps", local_steps, "--outer-optimizer", "nesterov")
             output = self.train(*QUADRATIC, *flags).output.stdout
-            found = [note for note in ("after every step", "ends 2 steps into") if note in output]
+            found = [note for note in ("after every step", "ends in step 2 of") if note in output]
             self.assertEqual(found, notes)
 
     def test_a_peer_schedule_takes_effect_at_its_epoch(self):
