@@ -139,6 +139,15 @@ from_conda_forge() {
 # shellcheck disable=SC2034
 torch_package=pytorch-cpu=2.13
 
+# The trainers that the benchmarks compare with, in .peers/. They use the PyTorch in .torch/.
+require_peers() {
+  cmp -s bench/pytorch/requirements.txt .peers/requirements.txt && return
+  say "Installing bench/pytorch/requirements.txt into .peers"
+  .torch/bin/python -m venv --system-site-packages .peers
+  .peers/bin/pip install --quiet --disable-pip-version-check -r bench/pytorch/requirements.txt
+  cp bench/pytorch/requirements.txt .peers/
+}
+
 # Takes the libraries from conda-forge, but the compilers and MPI from the PATH, since only a
 # cluster's own MPI knows its network. Adds what CMake must know to `configuration`.
 require_without_root() {

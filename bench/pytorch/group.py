@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -67,7 +68,8 @@ def leave() -> None:
         time.sleep(0.01)
 
 
-def distribute(model: torch.nn.Module, hook: str) -> DistributedDataParallel:
+def distribute(model: torch.nn.Module, hook: str, **powersgd: Any) -> DistributedDataParallel:
+    """The keywords replace settings of PowerSGDState."""
     # On Gloo, PowerSGD's buckets can overtake each other and hang, so there it gets only one.
     one_bucket = hook == "powersgd" and dist.get_backend() == "gloo"
     ddp = DistributedDataParallel(
@@ -76,9 +78,8 @@ def distribute(model: torch.nn.Module, hook: str) -> DistributedDataParallel:
     if hook == "fp16":
         ddp.register_comm_hook(None, default_hooks.fp16_compress_hook)
     elif hook == "powersgd":
-        state = powerSGD_hook.PowerSGDState(
-            None, matrix_approximation_rank=2, start_powerSGD_iter=2
-        )
+        settings = {"matrix_approximation_rank": 2, "start_powerSGD_iter": 2, **powersgd}
+        state = powerSGD_hook.PowerSGDState(None, **settings)
         ddp.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
     return ddp
 

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+Record = dict[str, Any]
+
 
 def refuse_existing(parser: argparse.ArgumentParser, folder: Path) -> None:
     if (folder / "config.toml").exists():
@@ -18,14 +20,15 @@ def refuse_existing(parser: argparse.ArgumentParser, folder: Path) -> None:
 
 def write(
     folder: Path,
-    hook: str,
+    compressor: str,
     settings: dict[str, Any],
-    records: list[dict[str, float]],
+    records: list[Record],
     scores: dict[str, float],
+    algorithm: str = "pytorch-ddp",
 ) -> None:
-    """`records` are the evaluations, and `scores` are further entries of the summary."""
+    """A record without a "type" is an evaluation. `scores` are further entries of the summary."""
     last = records[-1]
-    method = {"algorithm": "pytorch-ddp", "compressor": hook, "workers": dist.get_world_size()}
+    method = {"algorithm": algorithm, "compressor": compressor, "workers": dist.get_world_size()}
     summary = {
         **method,
         "status": "done",

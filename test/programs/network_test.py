@@ -5,7 +5,9 @@ import re
 import subprocess
 import unittest
 
-from harness import FULL, GOSSIP, ROOT, ProgramTest, Run
+from harness import FULL, GOSSIP, ROOT, ProgramTest, Run, needs_torch
+
+PEERS_PYTHON = ROOT / ".peers/bin/python"
 
 
 def can_make_namespaces():
@@ -43,3 +45,41 @@ class NetworkTest(ProgramTest):
             self.assertLess(simulated.summary["seconds"], real.summary["seconds"] * 1.2)
             bits_per_host = real.summary["bits_sent"] / 2
             self.assertGreater(simulated.summary["seconds"], 0.95 * bits_per_host / 100e6)
+
+
+@needs_torch
+@unittest.skipUnless(PEERS_PYTHON.exists(), "there is no .peers/")
+@unittest.skipUnless(can_make_namespaces(), "making network namespaces needs root")
+class PeersTest(ProgramTest):
+    """Runs the trainers that the time-to-loss benchmark compares with."""
+
+    def learn(self, script, flags):
+        """Returns how far apart the ranks are halfway, before the learning rate vanishes."""
+        data, run = self.new_path(), Run(self.new_path())
+        data.mkdir()
+        (data / "text").write_bytes((ROOT / "README.md").read_bytes())
+        self.call(
+            *(ROOT / "scripts/slow-net", 2, "1gbit", "env", "GLOO_SOCKET_IFNAME=eth0"),
+            *(PEERS_PYTHON, "-B", ROOT / "bench/pytorch" / script, *flags.split()),
+            *("--data", data, "--steps", 40, "--warmup-steps", 5, "--log-every", 20),
+            *("--evaluate-logged", "--rendezvous", self.new_path(), "--out", run.folder),
+            env={},
+        )
+        halfway, last = run.records("evaluation")
+        self.assertLess(last["loss"], halfway["loss"])
+        self.assertLess(run.summary["test_bits_per_byte"], 6)
+        return halfway["consensus_distance"]
+
+    def test_powersgd_keeps_the_ranks_equal(self):
+        self.assertEqual(self.learn("gpt_ddp.py", "--hook powersgd --powersgd-rank 4"), 0)
+
+    def test_torchft_makes_the_ranks_equal_in_an_outer_step(self):
+        self.assertEqual(self.learn("gpt_torchft.py", "--local-steps 5 --delay 1"), 0)
+
+    def test_streaming_torchft_and_decent_dp_keep_the_ranks_close(self):
+        for script, flags in (
+            ("gpt_torchft.py", "--local-steps 4 --fragments 2 --delay 1 --alpha 0.5"),
+            ("gpt_decent_dp.py", "--optimizer accum-adamw"),
+        ):
+            distance = self.learn(script, flags)
+            self.assertTrue(0 < distance < 2, f"{script}: {distance}")
