@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
-from programs import Table, bench, slow_link, train
+from programs import Table, bench, bytes_sent, slow_link, train
 
 
 def link() -> Table:
@@ -24,7 +22,7 @@ def link() -> Table:
     yield [name, f"{step:.0f} ms", f"the ring's bound, {bound:.0f} ms", f"{step / bound:.2f}"]
 
     result = train(slow_link("1gbit"), "--steps 200")
-    counted = 8 * sum(map(int, re.findall(r"sent (\d+) bytes", result["stderr"])))
+    counted = 8 * bytes_sent(result)
     yield [
         "`bits_sent` of 200 dense steps",
         f"{result['bits_sent'] / 1e6:.0f} Mbit",

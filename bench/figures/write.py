@@ -9,6 +9,7 @@ from pathlib import Path
 
 import links
 import steps
+import time_to_loss
 import training
 from programs import ROOT, TORCH_PYTHON, Table, bench, run
 
@@ -32,6 +33,7 @@ TABLES = {
     measure.__name__: measure
     for measure in (
         machine,
+        *time_to_loss.TABLES,
         *(steps.step, steps.gradients, steps.kernels, steps.threads, steps.sizes, steps.pytorch),
         *(links.link, links.simulator, links.workers),
         *(training.samples, training.time_to_accuracy, training.accuracy),
@@ -57,7 +59,8 @@ def main() -> None:
     names = parser.parse_args().tables or list(TABLES)
     if unknown := [name for name in names if name not in TABLES]:
         parser.error(f"there is no table '{unknown[0]}'; the tables are {', '.join(TABLES)}")
-    for name in names:
+    # A name also selects the tables that belong to it, as time_to_loss_runs does to time_to_loss.
+    for name in (table for table in TABLES if any(f"{table}_".startswith(f"{n}_") for n in names)):
         PAGE.write_text(with_table(PAGE.read_text(), name, TABLES[name]()))
 
 
