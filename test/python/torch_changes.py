@@ -85,7 +85,8 @@ class LoadingTest(unittest.TestCase):
                     model.load_state_dict(make_model(7).state_dict())
                     step_without_gradients(optimizer, 4)
                 assert_holds(model, 7)
-                self.assertEqual(warnings, [])
+                expected = [True] if "outer_optimizer" in options else []
+                self.assertEqual(["lost its momentum" in text for text in warnings], expected)
 
     def test_what_rank_0_alone_loads_before_the_first_step_reaches_all(self):
         source = make_model(7)
