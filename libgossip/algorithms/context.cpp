@@ -14,10 +14,11 @@ Context::Context(const Plan& own_plan, Bucket& own_bucket, const SharedContext& 
       optimizer_(optimizer),
       common_lr_(shared.step.common_lr) {}
 
-Context::Context(const Context& parent, const Buffer& anchor, LocalOptimizer* optimizer)
-    : Context(parent) {
-  values = flat(anchor_.emplace(anchor));
-  optimizer_ = optimizer;
+Context Context::on_anchor(const Buffer& anchor, LocalOptimizer& optimizer) const {
+  Context copy = *this;
+  copy.values = flat(copy.anchor_.emplace(anchor));
+  copy.optimizer_ = &optimizer;
+  return copy;
 }
 
 void Context::prepare(Message& message, std::int64_t round, bool lossless) {

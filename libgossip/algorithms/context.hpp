@@ -40,8 +40,8 @@ class Context {
   /// `optimizer` is null if there is no local step, as in a Mixer.
   Context(const Plan& own_plan, Bucket& own_bucket, const SharedContext& shared,
           LocalOptimizer* optimizer);
-  /// Makes a context on the same bucket, whose algorithm mixes `anchor` and not the tensors.
-  Context(const Context& parent, const Buffer& anchor, LocalOptimizer* optimizer);
+  /// Returns a context on the same bucket, whose algorithm mixes `anchor` and not the tensors.
+  [[nodiscard]] Context on_anchor(const Buffer& anchor, LocalOptimizer& optimizer) const;
 
   const Plan& plan;
   Bucket& bucket;

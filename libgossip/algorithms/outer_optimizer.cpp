@@ -110,8 +110,8 @@ class OuterOptimizer final : public Algorithm {
   [[nodiscard]] bool is_turn_to_send() const {
     const std::int64_t turn = plan.options.local_steps / settings_.fragments;
     const auto own_turn = static_cast<std::int64_t>(context.bucket.number + 1);
-    return (context.step.number + settings_.delay - own_turn * turn) % plan.options.local_steps ==
-           0;
+    const std::int64_t merge_step = context.step.number + settings_.delay;
+    return (merge_step - own_turn * turn) % plan.options.local_steps == 0;
   }
 
   void send() {
@@ -174,7 +174,7 @@ class OuterOptimizer final : public Algorithm {
   double& merged_weight_ = context.scalar("outer.merged_weight", 1);
 
   OuterSgd optimizer_{context, flat(anchor_), settings_};
-  Context on_anchor_{context, anchor_, &optimizer_};
+  Context on_anchor_ = context.on_anchor(anchor_, optimizer_);
   std::unique_ptr<Algorithm> algorithm_ = plan.method->make(on_anchor_);
 };
 

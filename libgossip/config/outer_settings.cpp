@@ -71,7 +71,7 @@ int choose_outer_rounds(Plan& plan) {
   if (!plan.schedule || plan.workers == 1) return 1;
   const Topology& topology = plan.schedule->topology();
   const double needed = std::max(1.0, rounds_needed(*plan.schedule));
-  constexpr int most_on_a_static_graph = 8;  // Then int4 already sends as much as an all-reduce.
+  constexpr int most_on_a_static_graph = 8;  // By then, int4 sends more than an all-reduce.
   if (topology.traits().period == 1 && needed > most_on_a_static_graph) {
     plan.warnings.push_back(fmt::format(
         "topology '{}' mixes too slowly for the outer optimizer's {} rounds, so the workers may "
