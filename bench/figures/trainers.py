@@ -100,6 +100,7 @@ TORCHFT = Trainer(
         {"local-steps": 50},
         {"local-steps": 100},
         {"local-steps": 100, "fragments": 4, "delay": 15, "alpha": 0.5},
+        {"local-steps": 100, "fragments": 4, "delay": 24, "alpha": 0.5},
         {"local-steps": 10, "steps": 800},
     ),
     has_outer_optimizer=True,
