@@ -186,7 +186,7 @@ class SweepTest(Sweeping):
 
     def test_no_example_has_a_combination_that_cannot_work(self):
         examples = {path.resolve() for path in (ROOT / "examples/sweeps").glob("*.toml")}
-        self.assertEqual(len(examples), 7)
+        self.assertEqual(len(examples), 8)
         for example in examples:
             launcher = "slurm" if "[slurm]" in example.read_text() else "simulate"
             plan = self.sweep(example.read_text(), "--dry-run", "--launcher", launcher).stdout
