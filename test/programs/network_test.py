@@ -6,6 +6,7 @@ import subprocess
 import unittest
 
 from harness import FULL, GOSSIP, ROOT, ProgramTest, Run, needs_torch
+from samples import write_text
 
 PEERS_PYTHON = ROOT / ".peers/bin/python"
 
@@ -56,12 +57,11 @@ class PeersTest(ProgramTest):
     def learn(self, script, flags):
         """Returns how far apart the ranks are halfway, before the learning rate vanishes."""
         data, run = self.new_path(), Run(self.new_path())
-        data.mkdir()
-        (data / "text").write_bytes((ROOT / "README.md").read_bytes())
+        write_text(data)
         self.call(
             *(ROOT / "scripts/slow-net", 2, "1gbit", "env", "GLOO_SOCKET_IFNAME=eth0"),
             *(PEERS_PYTHON, "-B", ROOT / "bench/pytorch" / script, *flags.split()),
-            *("--data", data, "--steps", 40, "--warmup-steps", 5, "--log-every", 20),
+            *("--data", data, "--steps", 40, "--lr", 0.003, "--warmup-steps", 5, "--log-every", 20),
             *("--evaluate-logged", "--rendezvous", self.new_path(), "--out", run.folder),
             env={},
         )
@@ -82,4 +82,4 @@ class PeersTest(ProgramTest):
             ("gpt_decent_dp.py", "--optimizer accum-adamw"),
         ):
             distance = self.learn(script, flags)
-            self.assertTrue(0 < distance < 2, f"{script}: {distance}")
+            self.assertTrue(0 < distance < 0.1, f"{script}: {distance}")
