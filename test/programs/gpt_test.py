@@ -78,6 +78,13 @@ class GptTest(ProgramTest):
         self.assertEqual([each["step"] for each in run.records("evaluation")], [2, 4, 5, 6, 8, 9])
         self.assertEqual(run.model, self.train(*flags, "--steps", 9).model)
 
+    def test_openblas_keeps_to_the_threads_flag(self):
+        # With these shapes, OpenBLAS rounds differently if it divides a product among threads.
+        flags = ("--model", "gpt:100:layers=1:heads=2:context=50", "--batch-size", 9)
+        flags += ("--data", "synthetic:samples=1000", "--steps", 2, "--threads", 1)
+        one, two = (self.train(*flags, env={"OPENBLAS_NUM_THREADS": count}) for count in "12")
+        self.assertEqual(one.model, two.model)
+
     def test_text_reads_the_same_however_it_was_saved(self):
         first, second, third = self.texts()
         clean = self.run_on({"a.txt": first, "b.txt": second, "c/d.txt": third})
