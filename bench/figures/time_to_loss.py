@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import defaultdict
+from statistics import fmean, stdev
 
 from matplotlib.figure import Figure
 from programs import ROOT, Record, Table, bytes_sent, train
@@ -15,6 +17,7 @@ from trainers import (
     GOSSIP_TRAIN,
     POWERSGD,
     RECIPE,
+    SEEDS,
     TARGET,
     TORCHFT,
     WORKERS,
@@ -23,12 +26,13 @@ from trainers import (
     cached,
     model_flag,
 )
-from tuning import TUNED, shortest, tuned
+from tuning import shortest, tuned
 
 LINKS = {"10mbit": "10 Mbit/s", "100mbit": "100 Mbit/s", "1gbit": "1000 Mbit/s"}
 TRAINERS = (GOSSIP_TRAIN, GOSSIP_TORCH, TORCHFT, POWERSGD, DDP, DECENT_DP, ALONE)
 COLOURS = ("#0072b2", "#56b4e9", "#d55e00", "#e69f00", "#cc79a7", "#009e73", "#777777")
 PROBE_STEPS = 100
+REPEATED_BELOW_SECONDS = 45
 DOCS = "/usr/share/doc/python3.11/html/_sources"
 # Every worker is evaluated, so the simulated runs hold out only one short page.
 SIMULATED = (
@@ -39,12 +43,17 @@ SIMULATED = (
 PLOT = ROOT / "docs/images/time-to-loss.png"
 
 
+def _probe(trainer: Trainer, settings: Settings, link: str) -> float:
+    """Estimates a run's seconds from the faster of two short ones, as one may be disturbed."""
+    probes = (trainer.run(settings | {"steps": PROBE_STEPS}, link, seed) for seed in SEEDS[:2])
+    return float(min(probe["seconds"] for probe in probes) * settings["steps"] / PROBE_STEPS)
+
+
 @functools.cache
 def _fastest(trainer: Trainer, link: str) -> Settings:
     """Chooses a variant by timing its first steps on the link."""
     if trainer is GOSSIP_TORCH:
-        # The method is that of `gossip train`. Only the length can differ, as the random draws do.
-        return shortest(trainer, _fastest(GOSSIP_TRAIN, link))
+        return _fastest(GOSSIP_TRAIN, link)
     variants = tuned(trainer)
     if index := list(LINKS).index(link):
         # A faster link only favours the variants that need fewer steps.
@@ -53,20 +62,32 @@ def _fastest(trainer: Trainer, link: str) -> Settings:
     # Decent-DP's variants send the same bytes, and a probe of them would take minutes.
     if len(variants) == 1 or trainer is DECENT_DP:
         return min(variants, key=lambda settings: int(settings["steps"]))
-    return min(
-        variants,
-        key=lambda settings: float(
-            settings["steps"] * trainer.run(settings | {"steps": PROBE_STEPS}, link)["seconds"]
-        ),
-    )
+    return min(variants, key=lambda settings: _probe(trainer, settings, link))
+
+
+def _chosen(trainer: Trainer, link: str) -> Settings:
+    """The tuning favours its own seed, so this finds the fastest variant's length on all seeds."""
+    return shortest(trainer, _fastest(trainer, link), SEEDS)
 
 
 def _timed(trainer: Trainer, link: str) -> Record:
-    # One worker sends nothing, so one run serves for every link.
-    result = trainer.run(_fastest(trainer, link), "1gbit" if trainer is ALONE else link)
-    if result["test_bits_per_byte"] > TARGET:
-        raise SystemExit(f"{trainer.name} has missed the target; remove it from {TUNED}")
-    return result
+    """Returns the run with the median time, or the only one if a run takes long."""
+    # One worker sends nothing, so the same runs serve for every link.
+    run = functools.partial(
+        trainer.run, _chosen(trainer, link), "1gbit" if trainer is ALONE else link
+    )
+    seeds = SEEDS if run(SEEDS[0])["seconds"] < REPEATED_BELOW_SECONDS else SEEDS[:1]
+    return sorted(map(run, seeds), key=lambda result: float(result["seconds"]))[len(seeds) // 2]
+
+
+def _mean_curve(trainer: Trainer, settings: Settings) -> dict[int, float]:
+    """Returns bits per byte by step. These runs repeat the timed one, which thus never pauses."""
+    losses = defaultdict(list)
+    for seed in SEEDS:
+        for record in trainer.run(settings, seed=seed, curve=True)["records"]:
+            if record["type"] == "evaluation":
+                losses[record["step"]].append(record["loss"] / math.log(2))
+    return {step: fmean(values) for step, values in losses.items()}
 
 
 def _plot(link: str) -> None:
@@ -75,12 +96,10 @@ def _plot(link: str) -> None:
     for trainer, colour in zip(TRAINERS, COLOURS):
         timed = _timed(trainer, link)
         seconds = {record["step"]: record["seconds"] for record in timed["records"]}
-        # The losses come from a repeat of the timed run, which thus never pauses to evaluate.
-        records = trainer.run(_fastest(trainer, link), curve=True)["records"]
-        evaluations = [record for record in records if record["type"] == "evaluation"]
+        curve = _mean_curve(trainer, _chosen(trainer, link))
         axes.plot(
-            [seconds[record["step"]] for record in evaluations],
-            [record["loss"] / math.log(2) for record in evaluations],
+            [seconds[step] for step in curve],
+            list(curve.values()),
             color=colour,
             linestyle="--" if trainer is ALONE else "-",
             marker="o",
@@ -120,17 +139,17 @@ def time_to_loss_runs() -> Table:
     yield ["trainer", "link", "flags", "steps", "bits per byte", "MB sent per worker"]
     for trainer in TRAINERS[:-1]:
         for link, name in LINKS.items():
-            result = _timed(trainer, link)
+            settings = _chosen(trainer, link)
+            losses = trainer.losses(settings)
             yield [
-                *(trainer.name, name, _flags_cell(trainer, _fastest(trainer, link))),
-                str(result["steps"]),
-                f"{result['test_bits_per_byte']:.3f}",
-                f"{bytes_sent(result) / WORKERS / 1e6:.1f}",
+                *(trainer.name, name, _flags_cell(trainer, settings), str(settings["steps"])),
+                f"{fmean(losses):.3f} ± {stdev(losses):.3f}",
+                f"{bytes_sent(_timed(trainer, link)) / WORKERS / 1e6:.1f}",
             ]
 
 
 def time_to_loss_variants() -> Table:
-    yield ["trainer", "flags", "steps to the target"]
+    yield ["trainer", "flags", "steps to the target with seed 1"]
     for trainer in TRAINERS:
         for settings in () if trainer is GOSSIP_TORCH else tuned(trainer):
             yield [trainer.name, _flags_cell(trainer, settings), str(settings["steps"])]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from programs import ROOT, Launcher, Record, slow_link, train, train_gpt
 
 WORKERS, WIDTH, WARMUP_STEPS = 4, 96, 100
 TARGET = 2.70  # This is the held-out loss, in bits per byte.
+SEEDS = (1, 2, 3)
 # These repeat the constants of bench/pytorch/gpt_loop.py.
 RECIPE = "--batch-size 4 --local-optimizer adamw:beta2=0.99 --weight-decay 0.1 --clip-norm 1"
 CACHE = ROOT / "runs/time-to-loss"
@@ -64,11 +66,19 @@ class Trainer:
         is_ours = self.script in (None, "gpt_libgossip.py")
         return as_flags(with_outer_spec(settings) if is_ours else settings)
 
-    def run(self, settings: Settings, link: str | None = None, curve: bool = False) -> Record:
+    def run(
+        self, settings: Settings, link: str | None = None, seed: int = SEEDS[0], curve: bool = False
+    ) -> Record:
         """Without a `link`, only the loss counts. With `curve`, it evaluates every 100 steps."""
         flags = f"{self.spell(settings)} --warmup-steps {WARMUP_STEPS} --log-every 100"
+        flags += f" --seed {seed}"
         key = f"{self.script or 'gossip train'} {flags} {WIDTH=} {link=} {curve=}"
         return cached(key, lambda: self._measure(flags, link, curve))
+
+    def losses(self, settings: Settings, seeds: Sequence[int] = SEEDS) -> list[float]:
+        """Returns the final loss with each seed, which is infinite if the run diverged."""
+        runs = (self.run(settings, seed=seed) for seed in seeds)
+        return [float(run["test_bits_per_byte"] or math.inf) for run in runs]
 
     def _measure(self, flags: str, link: str | None, curve: bool) -> Record:
         launcher: Launcher = slow_link(link or "100gbit", WORKERS)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-import math
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
-from trainers import TARGET, Settings, Trainer
+from trainers import SEEDS, TARGET, Settings, Trainer
 
 TUNED = Path(__file__).with_name("tuned.json")
+TUNING_SEEDS = SEEDS[:1]
 RUNG, LONGEST = 100, 4000
 START = {"lr": 0.0035, "steps": 700}
 OUTER_START = {"outer-momentum": 0.7, "outer-lr": 0.7}
@@ -20,8 +22,8 @@ GRIDS = {
 }
 
 
-def _loss(trainer: Trainer, settings: Settings) -> float:
-    return float(trainer.run(settings)["test_bits_per_byte"] or math.inf)
+def _loss(trainer: Trainer, settings: Settings, seeds: Sequence[int] = TUNING_SEEDS) -> float:
+    return fmean(trainer.losses(settings, seeds))
 
 
 def _walk(trainer: Trainer, best: Settings, key: str) -> Settings:
@@ -38,11 +40,11 @@ def _walk(trainer: Trainer, best: Settings, key: str) -> Settings:
     return best
 
 
-def shortest(trainer: Trainer, settings: Settings) -> Settings:
-    """Finds a length that ends at or below the target, while one rung less does not."""
+def shortest(trainer: Trainer, settings: Settings, seeds: Sequence[int]) -> Settings:
+    """Finds a length whose mean loss is at or below the target, while one rung less is above."""
     too_short, enough, steps = 0, LONGEST + RUNG, settings["steps"]
     while enough - too_short > RUNG:
-        excess = _loss(trainer, settings | {"steps": steps}) - TARGET
+        excess = _loss(trainer, settings | {"steps": steps}, seeds) - TARGET
         too_short, enough = (steps, enough) if excess > 0 else (too_short, steps)
         # Near the target, doubling the length gains about 0.35 bits per byte.
         guess = RUNG * round(steps * 2 ** min(excess / 0.35, 1) / RUNG)
@@ -61,7 +63,7 @@ def _tune(trainer: Trainer) -> list[Settings]:
         for key in trainer.retuned if results else GRIDS:
             if key in best:
                 best = _walk(trainer, best, key)
-        results.append(shortest(trainer, best))
+        results.append(shortest(trainer, best, TUNING_SEEDS))
         start = {key: results[-1][key] for key in start}
     return results
 
