@@ -123,6 +123,7 @@ foreach(source programs/lifetime_host.cpp programs/mpi_host.cpp
   gossip_configure(${program})
   target_link_libraries(${program} PRIVATE gossip::gossip)
 endforeach()
+target_link_libraries(lifetime_host PRIVATE MPI::MPI_CXX)
 target_link_libraries(mpi_host PRIVATE MPI::MPI_CXX)
 add_executable(gpu_host programs/gpu_host.cpp)
 gossip_configure(gpu_host)

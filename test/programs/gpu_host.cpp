@@ -1,11 +1,10 @@
 // A trainer on an emulated GPU and real MPI ranks. Its arguments name scenarios, and it prints
 // "passed" for each that went as it should.
+#include "finalize_hook.hpp"
 #include "test/emulator/emulator.hpp"
 
 #include <gossip/cuda.hpp>
 #include <gossip/gossip.hpp>
-
-#include <mpi.h>
 
 #include <cstdlib>
 #include <iostream>
@@ -103,20 +102,9 @@ void send_large_chunks() {
   require(emulator::largest_mpi_send() == std::size_t{4} << 20, "chunks would have 4 MiB");
 }
 
-/// MPI_Finalize starts by deleting the attributes of MPI_COMM_SELF.
-void print_when_finalized() {
-  const auto print = [](MPI_Comm, int, void*, void*) {
-    std::cout << "passed\n";
-    return MPI_SUCCESS;
-  };
-  int key = 0;
-  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, print, &key, nullptr);
-  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
-}
-
 [[noreturn]] void exit_with_a_round_in_flight(const Options& options) {
   const Trainer trainer(options);
-  print_when_finalized();
+  print_at_finalize("passed\n");
   // Under adpsgd, this leaves a request that the peer has not looked for.
   trainer.optimizer->step();
   const emulator::LongKernel backward(trainer.stream.get(), 0.2);

@@ -1,5 +1,7 @@
 // A trainer whose processes end, fork or stall in the way that its first argument names. The second
 // argument is the algorithm.
+#include "finalize_hook.hpp"
+
 #include <gossip/gossip.hpp>
 
 #include <sys/wait.h>
@@ -10,6 +12,7 @@
 #include <iostream>
 #include <map>
 #include <memory>
+#include <thread>
 
 namespace {
 
@@ -42,11 +45,25 @@ void export_slowly(Trainer& trainer) {
   std::cout << "exported\n";
 }
 
-void freeze_at_the_end(Trainer& trainer) {
+void finish_training(Trainer& trainer) {
   trainer.optimizer.reset();
   trainer.world.barrier();
   trainer.world.set_timeout(timeout);
+}
+
+void freeze_at_the_end(Trainer& trainer) {
+  finish_training(trainer);
   if (trainer.world.rank() == 0) raise(SIGSTOP);
+}
+
+/// Rank 1 freezes in its exit handler, where it waits for rank 0.
+void freeze_while_exiting(Trainer& trainer) {
+  finish_training(trainer);
+  if (trainer.world.rank() == 0) return trainer.world.spend(3 * timeout);
+  std::thread([] {
+    std::this_thread::sleep_for(std::chrono::duration<double>(timeout / 2));
+    raise(SIGSTOP);
+  }).detach();
 }
 
 /// Each child finds that it cannot communicate, runs the destructors, and exits normally.
@@ -95,17 +112,20 @@ void deadlock(Trainer& trainer) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)(Trainer&)> scenarios{{"export", export_slowly},
-                                                            {"freeze-at-end", freeze_at_the_end},
-                                                            {"fork", fork_children},
-                                                            {"freeze", freeze},
-                                                            {"hang", hang},
-                                                            {"finish", finish_early},
-                                                            {"deadlock", deadlock}};
+  const std::map<std::string, void (*)(Trainer&)> scenarios{
+      {"export", export_slowly},
+      {"freeze-at-end", freeze_at_the_end},
+      {"freeze-in-exit", freeze_while_exiting},
+      {"fork", fork_children},
+      {"freeze", freeze},
+      {"hang", hang},
+      {"finish", finish_early},
+      {"deadlock", deadlock}};
   if (argc != 3) return 2;
   try {
     if (std::string_view(argv[1]) == "start") gossip::join_world(timeout);
     Trainer trainer(argv[2]);
+    print_at_finalize("finalizing\n");
     scenarios.at(argv[1])(trainer);
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

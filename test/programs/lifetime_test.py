@@ -27,10 +27,15 @@ class LifetimeTest(ProgramTest):
 
     def test_rank_0_may_work_for_longer_than_the_timeout_after_the_others_have_returned(self):
         for algorithm in ("sgp", "adpsgd"):
-            self.assertIn("exported", self.call(HOST, "export", algorithm, ranks=4).stdout)
+            output = self.call(HOST, "export", algorithm, ranks=4).stdout
+            self.assertIn("exported", output)
+            self.assertEqual(output.count("finalizing"), 4)
 
     def test_a_rank_that_freezes_after_its_last_step_still_ends_the_job(self):
-        self.finish(self.start(HOST, "freeze-at-end", "sgp", ranks=2), status=4, timeout=120)
+        for scenario in ("freeze-at-end", "freeze-in-exit"):
+            output = self.finish(self.start(HOST, scenario, "sgp", ranks=2), status=4, timeout=120)
+            # The abort wakes the frozen rank, and mpirun may crash if that one then finalizes MPI.
+            self.assertNotIn("finalizing", output.stdout)
 
     def test_training_continues_after_forked_children_exit(self):
         for algorithm in ("sgp", "adpsgd"):

@@ -101,6 +101,9 @@ void finalize_at_exit(int status, void* /*unused*/) {
       if (status != 0) world_communicator->set_timeout(MpiTransport::error_exit_timeout);
       state.collectives = Channel(state.transport, Communicator::State::shutdown_channel);
       world_communicator->barrier();
+      // A rank may have frozen or timed out since it entered that barrier, so all confirm again.
+      // Otherwise MPI_Finalize would hang, or would crash Open MPI 4's mpirun during the abort.
+      world_communicator->barrier();
     }
     main_thread->finalize();
   } catch (const Error&) {
