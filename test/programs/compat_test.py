@@ -1,7 +1,17 @@
 import csv
 import json
 
-from harness import FULL, GOSSIP, HAS_TORCH, QUADRATIC, ProgramTest, Run, needs_torch
+from harness import (
+    FULL,
+    GOSSIP,
+    HAS_TORCH,
+    IS_MPICH,
+    QUADRATIC,
+    ProgramTest,
+    Run,
+    deselect_if,
+    needs_torch,
+)
 from samples import write_cifar, write_images, write_text
 
 SGP = """sgp --batch_size 256 --lr 0.1 --num_dataloader_workers 16 --num_epochs 90 --nesterov True
@@ -150,6 +160,7 @@ class CompatTest(ProgramTest):
             self.compat(f"sgp {flags} --checkpoint_dir .", "--", *small, "--out", run.folder)
             self.assertEqual({key: run.summary[key] for key in expected}, expected)
 
+    @deselect_if(IS_MPICH, "the flag configures only Open MPI")
     def test_ethernet_keeps_shared_memory_within_a_node(self):
         verbose = {"OMPI_MCA_btl_base_verbose": "100"}
         line = "sgp --network_interface_type ethernet --checkpoint_dir . --num_epochs 1 --"
