@@ -1,5 +1,6 @@
 #include "commands/command_line.hpp"
 #include "commands/compat.hpp"
+#include "system/fault_tolerance.hpp"
 #include "system/job.hpp"
 
 int main(int argc, char** argv) {
@@ -17,7 +18,11 @@ int main(int argc, char** argv) {
     } catch (const std::exception&) {
       parse_error = std::current_exception();
     }
-    if (runs_workers(arguments)) job.join_ranks(invocation.settings.timeout);
+    if (runs_workers(arguments)) {
+      const Settings& settings = invocation.settings;
+      if (settings.continues_on_failure()) configure_failure_detector(settings.failure_timeout);
+      job.join_ranks(settings.timeout);
+    }
     job.propagate_errors([&] {
       if (parse_error) std::rethrow_exception(parse_error);
     });

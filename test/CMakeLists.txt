@@ -20,7 +20,7 @@ endfunction()
 gossip_test_objects(test_main support/main.cpp)
 gossip_test_objects(tests_of_transports libgossip/join_test.cpp libgossip/transport_test.cpp)
 gossip_test_objects(tests_of_devices libgossip/resume_test.cpp libgossip/trajectories_test.cpp
-  libgossip/buckets_test.cpp libgossip/outer_test.cpp
+  libgossip/buckets_test.cpp libgossip/outer_test.cpp libgossip/failure_test.cpp
   libgossip/skip_flag_test.cpp libgossip/warnings_test.cpp)
 
 # Stands in for a suite that this build lacks, so that CTest lists it as skipped. Unless it is
@@ -71,6 +71,7 @@ gossip_suite(communication LABELS quick memory threads SOURCES libgossip/invaria
 target_link_libraries(test_communication PRIVATE tests_of_transports)
 # It is slow under TSan, where the library's suite already makes the same calls.
 gossip_suite(life_cycle LABELS quick memory SOURCES libgossip/life_cycle_test.cpp)
+gossip_suite(failure_sweep LABELS quick memory SOURCES libgossip/failure_sweep_test.cpp)
 gossip_suite(stepsize LABELS measures SOURCES libgossip/consensus_test.cpp libgossip/stepsize_test.cpp)
 gossip_suite(apps LABELS memory SOURCES apps/model_test.cpp apps/training_test.cpp fuzz/parsers.cpp
   fuzz/replay_test.cpp)
@@ -117,7 +118,8 @@ else()
 endif()
 
 foreach(source programs/lifetime_host.cpp programs/mpi_host.cpp
-    ../examples/minimal/minimal.cpp ../examples/resumable/resumable.cpp)
+    ../examples/minimal/minimal.cpp ../examples/resumable/resumable.cpp
+    ../examples/fault-tolerant/fault_tolerant.cpp)
   get_filename_component(program ${source} NAME_WE)
   add_executable(${program} ${source})
   gossip_configure(${program})
@@ -172,6 +174,7 @@ gossip_program_suite(compat_test programs)
 gossip_program_suite(resume_test programs ALONE)
 gossip_program_suite(release_test "programs;memory")
 gossip_program_suite(launch_test programs)
+gossip_program_suite(failure_test "programs;memory")
 gossip_program_suite(graph_test "programs;memory")
 gossip_program_suite(lifetime_test programs)
 gossip_program_suite(setup_test programs)
@@ -189,6 +192,7 @@ gossip_program_suite(deep_test measures)
 gossip_program_suite(gpt_test measures)
 gossip_program_suite(gpu_check_test measures)
 gossip_program_suite(recovery_test "measures;ranks" ALONE)
+gossip_program_suite(ulfm_test measures ALONE)
 gossip_program_suite(slurm_test "measures;ranks")
 gossip_program_suite(sweep_test "measures;ranks")
 gossip_program_suite(stragglers_test measures ALONE)
@@ -198,6 +202,6 @@ gossip_program_suite(python_test measures)
 gossip_program_suite(quickstart_test measures)
 gossip_program_suite(skips_test measures)
 # Two private Slurm clusters give out the same job numbers, and their MPI jobs then collide.
-set_tests_properties(slurm_test sweep_test release_programs_test PROPERTIES RESOURCE_LOCK slurm)
+set_tests_properties(slurm_test ulfm_test sweep_test release_programs_test PROPERTIES RESOURCE_LOCK slurm)
 # The longest suites start first, so that none of them ends alone on a machine without past timings.
 set_tests_properties(python_test quickstart_test emulated train_test PROPERTIES COST 1000)

@@ -3,6 +3,7 @@
 #include "settings/setting_table.hpp"
 #include "training/check_settings.hpp"
 #include "training/cluster_model.hpp"
+#include "training/injected_failures.hpp"
 
 namespace gossip::app {
 
@@ -15,6 +16,11 @@ void set_up(Job& job, Settings& settings, Command command, const std::function<v
     if (!job.is_simulated() && ClusterModel(settings).has_link()) {
       throw InputError("--link models the simulator's network; drop it, or run without a launcher");
     }
+    if (!job.is_simulated() && !injected_failures(settings).empty()) {
+      throw InputError(
+          "--fail and --fail-rate stop simulated workers; pass --fail none --fail-rate 0, or run "
+          "without a launcher");
+    }
     choose_device(settings.device, 0);
     load();
   });
@@ -23,10 +29,11 @@ void set_up(Job& job, Settings& settings, Command command, const std::function<v
 void run_workers(Job& job, const Settings& settings, Command command,
                  const std::function<void(Communicator&, RunFolder&)>& body) {
   RunFolder folder(settings, command);
+  job.continues_on_failure = settings.continues_on_failure();
   folder.record_failure_of([&] {
     job.run(
         static_cast<int>(*settings.workers), [&](Communicator world) { body(world, folder); },
-        ClusterModel(settings).network());
+        ClusterModel(settings).network(), injected_failures(settings));
   });
 }
 

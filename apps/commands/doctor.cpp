@@ -111,6 +111,9 @@ Json findings(const Communicator& world, const std::vector<RankInfo>& ranks) {
               {"launcher", launcher ? launcher->name : "none"},
               {"thread_level", levels.at(first.thread_level)},
               {"cuda_aware", first.cuda_aware},
+              {"fault_tolerance", !mpi_has_fault_tolerance() ? "absent"
+                                  : first.fault_tolerant     ? "on"
+                                                             : "off"},
               {"why_no_gpu", or_null(find_cuda_devices().why_none)}};
   for (int index = 0; index < world.size(); ++index) {
     const RankInfo& rank = ranks[index];
@@ -143,6 +146,13 @@ std::string findings_as_text(const Json& result) {
       "libgossip     {}\nMPI           {}\nlauncher      {}\nthread level  {}\nCUDA-aware    {}\n",
       word(result["version"]), word(result["mpi"]), word(result["launcher"]),
       word(result["thread_level"]), result["cuda_aware"] ? "yes" : "no");
+  const std::map<std::string, const char*> on_failure{
+      {"absent",
+       "a failure ends the job; --on-failure continue needs Open MPI 5 (scripts/build-ulfm)"},
+      {"off", "this MPI has it; 'gossip launch --on-failure continue' turns it on"},
+      {"on", "the job can continue after a failure"}};
+  const std::string tolerance = word(result["fault_tolerance"]);
+  text += fmt::format("ULFM          {}: {}\n", tolerance, on_failure.at(tolerance));
   if (!result["why_no_gpu"].is_null())
     text += fmt::format("no GPU        {}\n", word(result["why_no_gpu"]));
   constexpr const char* row = "{:>5}  {:<20} {:<12} {:<8} {}\n";

@@ -1,15 +1,18 @@
 // `gossip launch`: starts a job's ranks, and restarts them when one fails.
 #include "commands/command_line.hpp"
 #include "commands/unused_folder.hpp"
+#include "system/exit_file.hpp"
+#include "system/fault_tolerance.hpp"
 #include "system/rank_launcher.hpp"
 #include "system/slurm.hpp"
 #include "system/stop_signals.hpp"
 #include "training/check_settings.hpp"
 
+#include <gossip/launcher.hpp>
+
 #include <fmt/format.h>
 
 #include <csignal>
-#include <random>
 #include <thread>
 
 namespace gossip::app {
@@ -60,6 +63,24 @@ class Program {
     }
     config_written_ = version_of(file("config.toml"));
   }
+
+  /// Makes `gossip train` and the launcher agree on what happens after a failure, whichever of them
+  /// was told. The launcher's flags replace only the program's default values.
+  void share_failure_settings(Settings& launch) {
+    if (!training_) return;
+    if (training_->failure_timeout) launch.failure_timeout = training_->failure_timeout;
+    if (launch.continues_on_failure() && !training_->continues_on_failure())
+      words_.insert(words_.end(), {"--on-failure", training_->on_failure = launch.on_failure});
+    launch.on_failure = training_->on_failure;
+    training_->failure_timeout = launch.failure_timeout;
+    if (launch.continues_on_failure() && launch.min_workers_to_restart &&
+        training_->min_workers == 1)
+      words_.insert(words_.end(),
+                    {"--min-workers", std::to_string(*launch.min_workers_to_restart)});
+  }
+
+  /// Returns a folder that all ranks are expected to share.
+  [[nodiscard]] fs::path shared_folder() const { return training_ ? training_->out : "."; }
 
   /// Throws an InputError if the program's settings do not work with this many workers.
   void check(int workers) {
@@ -136,11 +157,22 @@ class StopRequests {
   std::optional<slurm::WarningListener> warning_;
 };
 
-/// Waits for the launcher, and forwards stop requests to it. The first is sent as SIGUSR1, which
+/// Runs the launcher, and forwards stop requests to it. The first is sent as SIGUSR1, which
 /// mpirun and srun pass on to the ranks; after SIGTERM they leave no time for a checkpoint.
-int supervise(Process& launcher, StopRequests& stops) {
+/// If the job has an exit file, that has the last word on whether and how it has ended.
+int supervise(const Process::Request& request, StopRequests& stops,
+              const std::optional<ExitFile>& exit_file) {
+  constexpr double seconds_to_exit = 2;
+  Process launcher(request);
   for (int passed_on = 0;;) {
-    if (const std::optional<int> status = launcher.wait(0.05)) return *status;
+    const std::optional<int> status = launcher.wait(0.05);
+    if (exit_file && exit_file->status()) {
+      // The destructor makes mpirun kill them.
+      if (!launcher.wait(seconds_to_exit))
+        note("the job has ended; stopping its remaining processes");
+      return exit_file->status().value_or(lost_status);
+    }
+    if (status) return exit_file && status == 0 ? lost_status : *status;
     if (passed_on < stops.count()) launcher.signal(passed_on++ == 0 ? SIGUSR1 : SIGTERM);
   }
 }
@@ -156,21 +188,22 @@ void back_off(std::int64_t restart, std::int64_t max_restarts, StopRequests& sto
   while (steady_clock::now() < end && stops.count() == 0) std::this_thread::sleep_for(50ms);
 }
 
-std::string random_id() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
-}
-
 }  // namespace
 
 void launch(Job& job, Settings settings) {
   refuse_launcher("'gossip launch' starts mpirun or srun itself; run it without them");
   Program program(settings.operands);
+  if (settings.on_failure != "stop" && !settings.continues_on_failure())
+    refuse_unknown("action on failure", settings.on_failure, {"stop", "continue"});
+  program.share_failure_settings(settings);
   const std::unique_ptr<RankLauncher> rank_launcher =
-      make_rank_launcher(settings.launcher, settings.hostfile);
+      settings.continues_on_failure()
+          ? make_fault_tolerant_launcher(settings.launcher, settings.hostfile,
+                                         fault_tolerance_flags(settings.failure_timeout))
+          : make_rank_launcher(settings.launcher, settings.hostfile);
   const auto max_ranks = static_cast<int>(
       settings.workers ? *settings.workers : rank_launcher->default_workers().value_or(0));
-  const auto min_ranks = static_cast<int>(settings.min_workers.value_or(max_ranks));
+  const auto min_ranks = static_cast<int>(settings.min_workers_to_restart.value_or(max_ranks));
   if (max_ranks == 0)
     throw InputError(
         "the number of workers is unknown, since there is no Slurm job or host with slots; give "
@@ -195,10 +228,14 @@ void launch(Job& job, Settings settings) {
   for (std::int64_t restarts = 0; stops.count() == 0; ++restarts) {
     const Strings command = next_command();
     note(shell_line(command));
-    Process launcher(
-        {command,
-         {{"GOSSIP_RESTART_COUNT", std::to_string(restarts)}, {FolderLock::launch_variable, id}}});
-    const int status = program.exit_status(supervise(launcher, stops));
+    Process::Request request{
+        command,
+        {{"GOSSIP_RESTART_COUNT", std::to_string(restarts)}, {FolderLock::launch_variable, id}}};
+    std::optional<ExitFile> exit_file;
+    if (settings.continues_on_failure())
+      request.environment[exit_file_variable] =
+          exit_file.emplace(program.shared_folder(), id).path();
+    const int status = program.exit_status(supervise(request, stops, exit_file));
     if (status == 0) return;
     if (status != lost_status) throw Exit(status);
     if (stops.count() > 0) break;

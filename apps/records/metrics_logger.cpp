@@ -1,5 +1,9 @@
 #include "records/metrics_logger.hpp"
 
+#include "records/written_metrics.hpp"
+
+#include <gossip/error.hpp>
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -24,13 +28,14 @@ StepStats& StepStats::operator+=(const StepStats& other) {
 }
 
 MetricsLogger::MetricsLogger(Communicator world, RunFolder& folder, const Task& task,
-                             const Position& start, bool asynchronous)
+                             const Position& start, bool asynchronous, bool continues_on_failure)
     : world_(world.split(0)),
       folder_(folder),
       classifies_(task.classifies()),
       is_text_(task.is_text()),
       predicts_bytes_(task.predicts_bytes()),
-      asynchronous_(asynchronous) {
+      asynchronous_(asynchronous),
+      continues_on_failure_(continues_on_failure) {
   if (world_.rank() == 0) progress_.emplace(start.total_steps);
 }
 
@@ -42,15 +47,46 @@ void MetricsLogger::add(const StepStats& step, const Position& after) {
 
 void MetricsLogger::record_steps(const Position& after, double lr, double seconds) {
   if (std::exchange(recorded_steps_, after.step) == after.step) return;
-  if (!asynchronous_) flush();
-  const Report report{std::exchange(unrecorded_, {}), seconds};
-  pending_.push_back({after, lr, world_.start_gather(std::span(&report, 1))});
+  const Share own{after, lr, {std::exchange(unrecorded_, {}), seconds}};
+  own_recorded_bits_ += own.report.stats.bits_sent;
+  if (continues_on_failure_) shares_since_checkpoint_.push_back(own);
+  try {
+    if (!asynchronous_) flush();
+    start_gather(own);
+  } catch (const WorkerFailure&) {
+    return;  // The next step or collective recovers.
+  }
+}
+
+void MetricsLogger::start_gather(const Share& own) {
+  pending_.push_back({own, world_.start_gather(std::span(&own.report, 1))});
+}
+
+void MetricsLogger::recover(const Position& at, std::int64_t evaluated_step) {
+  pending_.clear();
+  std::int64_t last_written = 0;
+  folder_.take_over(world_, [&](std::string_view text) {
+    const WrittenMetrics written = read_written_metrics(text, evaluated_step);
+    totals_ = written.totals;
+    totals_.bits_sent = std::max(totals_.bits_sent, bits_of_earlier_jobs_);
+    epoch_of_totals_ = written.epoch;
+    last_written = written.step;
+    progress_.emplace(at.total_steps, at.step);
+    return written.valid_bytes;
+  });
+  world_.broadcast(std::span(&last_written, 1));
+  for (const Share& own : shares_since_checkpoint_) {
+    if (own.after.step > last_written) start_gather(own);
+  }
+  flush();
+  const std::uint64_t known = bits_of_earlier_jobs_ + world_.all_reduce(own_recorded_bits_);
+  bits_of_failed_workers_ = totals_.bits_sent - std::min(known, totals_.bits_sent);
 }
 
 void MetricsLogger::flush() {
   for (const Pending& pending : std::exchange(pending_, {})) {
     const std::vector<Report> reports = pending.reports();
-    if (world_.rank() == 0) write_steps(pending, reports);
+    if (world_.rank() == 0) write_steps(pending.own, reports);
   }
 }
 
@@ -69,6 +105,7 @@ void MetricsLogger::restore(const Json& saved, const Position& at) {
     unrecorded_ += unrecorded[old];
   recorded_steps_ = state.at("recorded_steps");
   totals_ = state.at("totals");
+  bits_of_earlier_jobs_ = totals_.bits_sent;
   epoch_of_totals_ = state.at("epoch_of_totals");
   folder_.note_step(at.step);
   if (progress_) progress_.emplace(at.total_steps, at.step);
@@ -90,21 +127,20 @@ Json MetricsLogger::start_record(const char* type, const Position& after,
   return record;
 }
 
-void MetricsLogger::write_steps(const Pending& pending, const std::vector<Report>& reports) {
+void MetricsLogger::write_steps(const Share& own, const std::vector<Report>& reports) {
   StepStats all;
   for (const Report& report : reports) {
     all += report.stats;
     totals_.seconds = std::max(totals_.seconds, report.seconds);
   }
   totals_.bits_sent += all.bits_sent;
-  const std::int64_t epoch =
-      (pending.after.step + pending.after.shift - 1) / pending.after.steps_per_epoch;
+  const std::int64_t epoch = (own.after.step + own.after.shift - 1) / own.after.steps_per_epoch;
   if (std::exchange(epoch_of_totals_, epoch) != epoch) totals_.last_epoch = {};
   totals_.last_epoch += all.score;
 
-  Json record = start_record("train", pending.after, all.score);
+  Json record = start_record("train", own.after, all.score);
   const double workers = world_.size();
-  record["lr"] = pending.lr;
+  record["lr"] = own.lr;
   record["data_seconds"] = all.data_seconds / workers;
   record["forward_seconds"] = all.forward_seconds / workers;
   record["backward_seconds"] = all.backward_seconds / workers;

@@ -1,6 +1,5 @@
 #include "records/run_folder.hpp"
 
-#include "settings/config_file.hpp"
 #include "system/job.hpp"
 #include "util/json.hpp"
 
@@ -81,16 +80,45 @@ void RunFolder::refuse_earlier_run() const {
 void RunFolder::claim(Communicator& world, std::optional<std::uint64_t> metrics_kept) {
   world.propagate_errors([&] {
     if (world.rank() != 0) return;
+    FencingLink::remove_all(path_);
     if (!metrics_kept) prune_checkpoints(checkpoints(), 0);
     for (const char* file : std::span(run_files).first(metrics_kept ? 1 : run_files.size())) {
       remove_if_present(path_ / file);
     }
-    config_ = to_config(portable(settings_), command_);
     replace_file(path_ / "config.toml", config_);
-    metrics_.emplace(path_ / "metrics.jsonl", metrics_kept.value_or(0));
-    metrics_file_ = status_if_present(path_ / "metrics.jsonl");
+    open_metrics(metrics_kept.value_or(0));
   });
+  if (settings_.continues_on_failure()) link_.create(world, path_);
   claimed_ = true;
+}
+
+void RunFolder::take_over(Communicator& world,
+                          const std::function<std::size_t(std::string_view)>& valid_bytes) {
+  link_.renew(world);
+  world.propagate_errors([&] {
+    if (world.rank() != 0) return;
+    lock_.reset();
+    FolderLock::break_lock(link_.path());
+    lock_.emplace(link_.path());
+    // The failed worker may have reported its own error, or the end of a run that must end again.
+    remove_if_present(writable("summary.json"));
+    summarised_ = false;
+    // It may still have the file open, so a copy takes its place.
+    std::string metrics = read_if_present(writable("metrics.jsonl")).value_or("");
+    metrics.resize(valid_bytes(metrics));
+    replace_file(writable("metrics.jsonl"), metrics);
+    open_metrics(metrics.size());
+  });
+}
+
+fs::path RunFolder::writable(std::string_view name) const {
+  const fs::path link = link_.path();
+  return (link.empty() ? path_ : link) / name;
+}
+
+void RunFolder::open_metrics(std::uint64_t kept) {
+  metrics_.emplace(writable("metrics.jsonl"), kept);
+  metrics_file_ = status_if_present(writable("metrics.jsonl"));
 }
 
 bool RunFolder::is_lost() const {
@@ -112,7 +140,7 @@ void RunFolder::require_intact() {
         path_.string()));
   }
   if (!is_gone(path_ / "config.toml")) return;
-  replace_file(path_ / "config.toml", config_);
+  replace_file(writable("config.toml"), config_);
   fmt::print(stderr,
              "warning: config.toml was deleted during the run, and has been written again\n");
 }
@@ -130,17 +158,17 @@ void RunFolder::append_metrics(const Json& record) {
 
 void RunFolder::write_model(std::string_view safetensors) {
   require_intact();
-  replace_file(path_ / "model.safetensors", safetensors);
+  replace_file(writable("model.safetensors"), safetensors);
 }
 
 void RunFolder::write_best_model(std::string_view safetensors) {
   require_intact();
-  replace_file(path_ / "best.safetensors", safetensors);
+  replace_file(writable("best.safetensors"), safetensors);
 }
 
 void RunFolder::write_summary(const Json& summary) {
   if (metrics_) require_intact();  // Any rank may record a failure, but only rank 0 can check.
-  replace_file(path_ / "summary.json", to_text(summary, 2));
+  replace_file(writable("summary.json"), to_text(summary, 2));
   summarised_ = true;
 }
 

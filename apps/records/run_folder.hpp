@@ -1,6 +1,7 @@
 #pragma once
 
-#include "settings/settings.hpp"
+#include "settings/config_file.hpp"
+#include "system/fencing_link.hpp"
 #include "system/folder_lock.hpp"
 #include "util/json.hpp"
 
@@ -25,9 +26,16 @@ class RunFolder {
   /// Collective. Writes config.toml, and removes the files of an earlier run. A resumed run passes
   /// `metrics_kept`, and loses only its summary and the metrics beyond that many bytes.
   void claim(Communicator& world, std::optional<std::uint64_t> metrics_kept = std::nullopt);
+  /// Collective. After a failure, locks the excluded workers out, and gives the folder to the new
+  /// rank 0. That rank calls `valid_bytes` with the text of metrics.jsonl, and keeps so many of
+  /// them.
+  void take_over(Communicator& world,
+                 const std::function<std::size_t(std::string_view metrics)>& valid_bytes);
+  /// Is called once all workers know that the run's last file has been written.
+  void mark_as_finished() { link_.mark_as_obsolete(); }
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  [[nodiscard]] std::filesystem::path checkpoints() const { return path_ / "checkpoints"; }
+  [[nodiscard]] std::filesystem::path checkpoints() const { return writable("checkpoints"); }
   /// This and the writers below throw an InputError if the folder no longer belongs to this run.
   [[nodiscard]] OutputFile& metrics();
 
@@ -43,6 +51,9 @@ class RunFolder {
   void record_failure_of(const std::function<void()>& run);
 
  private:
+  /// Returns the path by which to change an entry of the folder.
+  [[nodiscard]] std::filesystem::path writable(std::string_view name) const;
+  void open_metrics(std::uint64_t kept);
   void refuse_earlier_run() const;
   /// Returns true if the folder has been deleted, moved or taken by another job.
   [[nodiscard]] bool is_lost() const;
@@ -51,10 +62,11 @@ class RunFolder {
   Settings settings_;
   Command command_;
   std::filesystem::path path_;
+  FencingLink link_;  // Only a run that continues after a failure creates it.
   std::optional<FolderLock> lock_;
   std::optional<OutputFile> metrics_;
   std::optional<FileStatus> metrics_file_;
-  std::string config_;
+  std::string config_ = to_config(portable(settings_), command_);
   std::chrono::steady_clock::time_point last_check_;
   std::once_flag named_once_;
   std::atomic<bool> claimed_ = false;

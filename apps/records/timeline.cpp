@@ -8,7 +8,8 @@
 
 namespace gossip::app {
 
-Timeline::Timeline(Communicator world, const std::string& path) : world_(std::move(world)) {
+Timeline::Timeline(Communicator world, const std::string& path)
+    : world_(std::move(world)), path_(path) {
   constexpr std::size_t max_events = 500'000;  // The limit is for all ranks together.
   if (path.empty()) return;
   world_.propagate_errors([&] {
@@ -41,7 +42,9 @@ void Timeline::write() {
   events_.resize(most);
   std::vector<Event> all = world_.start_gather<Event>(events_)();
   world_.propagate_errors([&] {
-    if (!file_) return;
+    if (world_.rank() != 0) return;
+    // After a failure, another rank may write the file, or this one may write it again.
+    if (!file_ || file_->size() > 0) file_.emplace(path_);
     file_->write(
         fmt::format(R"({{"displayTimeUnit":"ms","otherData":{{"truncated":{}}},"traceEvents":[)",
                     most == capacity_));
@@ -54,14 +57,16 @@ void Timeline::write() {
 // Events on one track must not overlap. Track 0 has the worker's own work, and each transfer takes
 // the first other track that is free.
 void Timeline::write_rank(int rank, std::span<Event> events) {
+  const std::string host = world_.host(rank);
+  const bool is_first = rank == 0;
+  rank = world_.initial_rank(rank);  // The events name their peers by these ranks.
   const auto naming = [rank](const char* what, std::size_t track, const std::string& name) {
     return to_text(
         {{"ph", "M"}, {"name", what}, {"pid", rank}, {"tid", track}, {"args", {{"name", name}}}},
         -1);
   };
-  std::string text =
-      std::string(rank > 0 ? 1 : 0, ',') +
-      naming("process_name", 0, fmt::format("rank {} on {}", rank, world_.host(rank)));
+  std::string text = std::string(is_first ? 0 : 1, ',') +
+                     naming("process_name", 0, fmt::format("rank {} on {}", rank, host));
   std::ranges::stable_sort(events, {},
                            [](const Event& event) { return std::pair(event.start, event.end); });
   std::vector<double> free_from{HUGE_VAL};

@@ -34,6 +34,7 @@ class Timeline {
   void write_rank(int rank, std::span<Event> events);
 
   Communicator world_;
+  std::string path_;
   std::size_t capacity_ = 0;
   double origin_ = 0;
   std::vector<Event> events_;

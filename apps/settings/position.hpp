@@ -10,7 +10,7 @@ struct Position {
   std::int64_t total_steps = 0;
   std::int64_t steps_per_epoch = 1;
   /// The offset of the epoch count: `step + shift` steps of the current global batch size would
-  /// reach this position. It is 0 unless that size changed on a resume.
+  /// reach this position. It is 0 unless that size has changed.
   std::int64_t shift = 0;
   /// This is true if the run's length was given in epochs rather than steps.
   bool counts_epochs = false;

@@ -29,6 +29,7 @@ std::vector<Setting> library_options(Topic topic) {
   // The table below has its own rows for the first three, and the program decides the last.
   constexpr std::array left_out{"peers", "group_size", "threads", "broadcast_parameters"};
   constexpr std::array fixed_on_resume{"algorithm", "compressor", "copies", "seed"};
+  constexpr std::array free_on_resume{"on-failure", "min-workers"};
   std::vector<Setting> settings;
   for (const OptionEntry& option : option_table()) {
     std::string key = option.name;
@@ -41,7 +42,8 @@ std::vector<Setting> library_options(Topic topic) {
                                                      {option.range.least, option.range.most},
                                                      option.known,
                                                      option.per_rank});
-    if (option.per_rank) setting.on_resume = OnResume::free;
+    if (option.per_rank || std::ranges::count(free_on_resume, key) > 0)
+      setting.on_resume = OnResume::free;
     if (std::ranges::count(fixed_on_resume, key) > 0) setting.on_resume = OnResume::fixed;
   }
   return settings;
@@ -150,6 +152,16 @@ std::vector<Group> table() {
      "Number of checkpoints to keep once the run has ended; auto is --keep-checkpoints",
      {0, billion}},
   }},
+  {{train}, free, {
+    {"fail", &S::fail, "RANK@STEP",
+     "Make a simulated worker fail as that step begins; may be repeated"},
+    {"fail-rate", &S::fail_rate, "P",
+     "Probability that each simulated worker fails in each step; the seed decides", {0, 1}},
+  }},
+  {{train, launch}, free, {
+    {"failure-timeout", &S::failure_timeout, "SECONDS",
+     "Time after which the others continue without a frozen worker; auto is 10", {1, billion}},
+  }},
   {{train, consensus, doctor}, free, {
     {"timeout", &S::timeout, "SECONDS",
      "Time to wait for an unresponsive peer before failing", {1e-3, billion}},
@@ -182,7 +194,9 @@ std::vector<Group> table() {
     {.key = "workers", .member = &S::workers, .placeholder = "N",
      .help = "Number of ranks to start; auto is the Slurm job's tasks, or the host file's slots",
      .range = {1, max_workers}, .letter = 'n'},
-    {"min-workers", &S::min_workers, "N",
+    {"on-failure", OptionEntry::Member(&Options::on_failure), "stop|continue",
+     "With continue, turn on MPI's fault tolerance; gossip train's own flag does so too"},
+    {"min-workers", &S::min_workers_to_restart, "N",
      "Minimum number of workers to restart with; auto is all of them", {1, max_workers}},
     {"max-restarts", &S::max_restarts, "N",
      "Maximum number of restarts after a worker fails", {0, billion}},

@@ -57,10 +57,13 @@ struct Settings : Options {
 
   std::string device = "auto";
   double timeout = default_timeout;
+  std::optional<double> failure_timeout;
 
   std::string link = "none";
   std::string compute_time = "auto";
   std::string stragglers = "none";
+  std::vector<std::string> fail;
+  double fail_rate = 0;
 
   std::string out = "auto";
   bool overwrite = false;
@@ -89,7 +92,7 @@ struct Settings : Options {
   bool dot = false;
   bool matrices = false;
 
-  std::optional<std::int64_t> min_workers;
+  std::optional<std::int64_t> min_workers_to_restart;
   std::int64_t max_restarts = 3;
   std::string launcher = "auto";
   std::vector<std::string> launcher_arguments;
@@ -105,6 +108,8 @@ struct Settings : Options {
 
   /// The positional arguments of the command line.
   std::vector<std::string> operands;
+
+  [[nodiscard]] bool continues_on_failure() const { return on_failure == "continue"; }
 };
 
 Settings defaults_of(Command command);

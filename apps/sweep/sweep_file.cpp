@@ -50,15 +50,15 @@ void check_table(const TomlTable& table, const std::vector<Setting>& known) {
       throw InputError(fmt::format("{}: {} {}", entry.place, entry.key, cause));
     };
     if (table.name.empty()) refuse("is outside any table; put it under [base]");
-    if (entry.values.empty() && entry.key != "plugin")
-      refuse("has no values; give some, or drop it");
+    const bool takes_list = is_one_of(entry.key, {"plugin", "fail"});
+    if (entry.values.empty() && !takes_list) refuse("has no values; give some, or drop it");
     if (table.name == "slurm" || (table.name == "case" && entry.key == "name")) continue;
     if (is_one_of(entry.key, {"resume", "requeue", "overwrite", "evaluate-only", "out"}))
       refuse("is set by the sweep itself; drop it");
     Settings scratch;
     for (const std::string& value : entry.values)
       apply({entry.key, {value}, false, entry.place}, known, scratch);
-    if (table.name == "base" && entry.is_list && entry.key != "plugin")
+    if (table.name == "base" && entry.is_list && !takes_list)
       refuse("is a list; move it to [grid]");
   }
 }

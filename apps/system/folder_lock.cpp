@@ -68,7 +68,7 @@ bool try_lock(int descriptor, int kind) {
 }  // namespace
 
 FolderLock::FolderLock(const fs::path& folder) : folder_(folder) {
-  if (is_held(folder) && belongs_to_earlier_attempt(folder)) remove_if_present(folder / lock_file);
+  if (is_held(folder) && belongs_to_earlier_attempt(folder)) break_lock(folder);
   file_.descriptor = open_lock(folder, O_RDWR | O_CREAT);
   // The ranks of a job whose launcher was killed take a second or two to notice.
   for (int tries_left = 60; !try_lock(file_.descriptor, LOCK_EX); --tries_left) {
@@ -90,6 +90,8 @@ FolderLock::~FolderLock() {
 FolderLock::File::~File() {
   if (descriptor >= 0) close(descriptor);
 }
+
+void FolderLock::break_lock(const fs::path& folder) { remove_if_present(folder / lock_file); }
 
 bool FolderLock::was_taken_over() const {
   FileStatus own{};

@@ -20,6 +20,8 @@ class FolderLock {
   FolderLock& operator=(const FolderLock&) = delete;
   ~FolderLock();
 
+  /// Frees the lock of a worker that has been excluded from this job, and may still be frozen.
+  static void break_lock(const std::filesystem::path& folder);
   /// Returns true if another job has replaced this lock with its own.
   [[nodiscard]] bool was_taken_over() const;
 

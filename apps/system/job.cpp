@@ -94,8 +94,10 @@ int Job::report(std::string_view name, const std::exception& error) {
   }
   const bool names_rank = dynamic_cast<const PeerError*>(&error) != nullptr;
   print_error(names_rank ? ""
-                         : fmt::format("rank {} on host {}: ", world_->rank(),
+                         : fmt::format("rank {} on host {}: ", world_->initial_rank(world_->rank()),
                                        world_->host(world_->rank())));
+  // Leaving without a report lets the others treat this error as one more failed worker.
+  if (continues_on_failure && status == 1) std::_Exit(status);
   abort_job(status);
 }
 
@@ -130,9 +132,10 @@ void Job::set_timeout(double seconds) {
 }
 
 void Job::run(int workers, const std::function<void(Communicator)>& body,
-              const std::optional<Network>& network) {
+              const std::optional<Network>& network,
+              const std::vector<SimulatedFailure>& failures) {
   if (world_) return body(*world_);
-  simulate(workers, body, network);
+  simulate(workers, body, network, failures);
 }
 
 }  // namespace gossip::app

@@ -61,7 +61,11 @@ class Job {
   void set_timeout(double seconds);
   /// Runs `body` on this rank, or on simulated workers.
   void run(int workers, const std::function<void(Communicator)>& body,
-           const std::optional<Network>& network = std::nullopt);
+           const std::optional<Network>& network = std::nullopt,
+           const std::vector<SimulatedFailure>& failures = {});
+
+  /// If true, an unexpected error on this rank, such as a fault of its GPU, ends only this rank.
+  bool continues_on_failure = false;
 
  private:
   int report(std::string_view name, const std::exception& error);

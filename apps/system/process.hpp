@@ -76,6 +76,9 @@ std::vector<int> usable_cores();
 /// Returns the value of an environment variable, or an empty string if it is not set.
 std::string from_environment(const char* name);
 
+/// Returns 16 hexadecimal digits that tell this job from others.
+std::string random_id();
+
 /// Quotes the arguments so that a shell reads them back exactly.
 std::string shell_line(const Strings& words);
 

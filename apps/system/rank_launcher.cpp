@@ -35,6 +35,18 @@ std::optional<int> number_in_environment(const char* name) {
   return number && *number > 0 ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
+/// Returns the working nodes of this Slurm job, each with its share of the workers. The result is
+/// empty outside a job, and until a node fails.
+std::vector<Host> nodes_left_of_job(int workers) {
+  const std::optional<int> allocated = number_in_environment("SLURM_JOB_NUM_NODES");
+  const std::optional<Strings> nodes = allocated ? slurm::working_nodes() : std::nullopt;
+  std::vector<Host> left;
+  if (!allocated || !nodes || std::ssize(*nodes) >= *allocated) return left;
+  for (const std::string& node : *nodes)
+    left.push_back({node, (workers + *allocated - 1) / *allocated});
+  return left;
+}
+
 enum class MpiFamily { open_mpi, intel, mpich };
 
 std::optional<MpiFamily> family_named_in(const std::string& text) {
@@ -55,7 +67,14 @@ MpiFamily family_of_mpirun() {
 
 class Mpirun final : public RankLauncher {
  public:
-  explicit Mpirun(std::string host_file) : host_file_(std::move(host_file)) {}
+  explicit Mpirun(std::string host_file)
+      : host_file_(std::move(host_file)), family_(family_of_mpirun()) {}
+  /// Uses that program, which is Open MPI's, and passes it the flags whenever it starts the job.
+  Mpirun(std::string host_file, std::string program, Strings flags)
+      : host_file_(std::move(host_file)),
+        family_(MpiFamily::open_mpi),
+        program_(std::move(program)),
+        flags_(std::move(flags)) {}
 
   [[nodiscard]] std::optional<int> default_workers() const override {
     if (host_file_.empty()) return number_in_environment("SLURM_NTASKS");
@@ -64,8 +83,11 @@ class Mpirun final : public RankLauncher {
 
   int find_slots(int workers) override {
     constexpr double timeout_seconds = 30;
-    if (host_file_.empty()) return workers;
     hosts_.clear();
+    if (host_file_.empty()) {
+      if (!flags_.empty()) hosts_ = nodes_left_of_job(workers);
+      return hosts_.empty() ? workers : std::min(workers, slots_on(hosts_));
+    }
     for (const Host& host : read_host_file(host_file_)) {
       if (slots_on(hosts_) >= workers) break;
       Strings probe = command_on({host}, 1);
@@ -76,11 +98,15 @@ class Mpirun final : public RankLauncher {
     return std::min(workers, slots_on(hosts_));
   }
 
-  [[nodiscard]] Strings command(int workers) const override { return command_on(hosts_, workers); }
+  [[nodiscard]] Strings command(int workers) const override {
+    Strings words = command_on(hosts_, workers);
+    words.insert(words.end(), flags_.begin(), flags_.end());
+    return words;
+  }
 
  private:
   [[nodiscard]] Strings command_on(const std::vector<Host>& hosts, int workers) const {
-    Strings words{"mpirun", "-n", std::to_string(workers)};
+    Strings words{program_, "-n", std::to_string(workers)};
     // Bound to one core, a rank would share it with its progress thread. Intel MPI ignores the
     // flag, and divides all cores among the ranks.
     if (family_ != MpiFamily::intel) words.insert(words.end(), {"--bind-to", "none"});
@@ -106,7 +132,9 @@ class Mpirun final : public RankLauncher {
   }
 
   std::string host_file_;
-  MpiFamily family_ = family_of_mpirun();
+  MpiFamily family_;
+  std::string program_ = "mpirun";
+  Strings flags_;
   std::vector<Host> hosts_;
 };
 
@@ -119,14 +147,10 @@ class Srun final : public RankLauncher {
   }
 
   int find_slots(int workers) override {
-    const std::optional<int> allocated = number_in_environment("SLURM_JOB_NUM_NODES");
-    if (!allocated) return workers;  // srun requests its own allocation.
+    const std::vector<Host> left = nodes_left_of_job(workers);
     survivors_.clear();
-    const std::optional<Strings> nodes = slurm::working_nodes();
-    if (!nodes || std::ssize(*nodes) >= *allocated) return workers;
-    survivors_ = *nodes;
-    const int per_node = (workers + *allocated - 1) / *allocated;
-    return std::min(workers, per_node * static_cast<int>(survivors_.size()));
+    for (const Host& node : left) survivors_.push_back(node.name);
+    return left.empty() ? workers : std::min(workers, slots_on(left));
   }
 
   [[nodiscard]] bool starts_slurm_step() const override { return true; }
@@ -157,13 +181,32 @@ class Srun final : public RankLauncher {
   Strings survivors_;  // It stays empty until a node fails.
 };
 
-}  // namespace
-
-std::unique_ptr<RankLauncher> make_rank_launcher(const std::string& name,
-                                                 const std::string& host_file) {
+void check_launcher_name(const std::string& name) {
   if (name != "auto" && name != "mpirun" && name != "srun") {
     refuse_unknown("launcher", name, {"auto", "mpirun", "srun"});
   }
+}
+
+}  // namespace
+
+std::unique_ptr<RankLauncher> make_fault_tolerant_launcher(const std::string& name,
+                                                           const std::string& host_file,
+                                                           Strings flags) {
+  check_launcher_name(name);
+  if (name == "srun") {
+    throw InputError(
+        "MPI's fault tolerance does not work under srun; drop --launcher, since mpirun also runs "
+        "inside a Slurm job");
+  }
+  // scripts/build-ulfm puts its mpirun beside this program, since the PATH usually has another.
+  const std::optional<std::filesystem::path> own =
+      find_program(std::filesystem::path(this_program()).replace_filename("mpirun"));
+  return std::make_unique<Mpirun>(host_file, own.value_or("mpirun"), std::move(flags));
+}
+
+std::unique_ptr<RankLauncher> make_rank_launcher(const std::string& name,
+                                                 const std::string& host_file) {
+  check_launcher_name(name);
   if (name == "srun" && !host_file.empty()) {
     throw InputError("srun takes its nodes from Slurm; drop --hostfile, or use --launcher mpirun");
   }

@@ -27,4 +27,10 @@ class RankLauncher {
 std::unique_ptr<RankLauncher> make_rank_launcher(const std::string& name,
                                                  const std::string& host_file);
 
+/// Returns the launcher of a job that continues after a failure. That is mpirun even in a Slurm
+/// job, because MPI's fault tolerance does not work under srun. `flags` turn it on.
+std::unique_ptr<RankLauncher> make_fault_tolerant_launcher(const std::string& name,
+                                                           const std::string& host_file,
+                                                           Strings flags);
+
 }  // namespace gossip::app

@@ -1,8 +1,10 @@
 #include "training/check_settings.hpp"
 
 #include "models/model.hpp"
+#include "system/fault_tolerance.hpp"
 #include "training/checkpoint_schedule.hpp"
 #include "training/cluster_model.hpp"
+#include "training/injected_failures.hpp"
 #include "training/lr_schedule.hpp"
 #include "training/partition.hpp"
 
@@ -23,6 +25,17 @@ ResolvedOptions check_settings(const Settings& settings, Command command) {
     if (change.epoch > 0) check_options(options, workers, mixer);
   }
   static_cast<void>(ClusterModel(settings));
+  static_cast<void>(injected_failures(settings));
+  if (settings.continues_on_failure() && !settings.trace_parameters.empty()) {
+    throw InputError(
+        "--trace-parameters needs every worker in every step; drop it, or use --on-failure stop");
+  }
+  if (settings.continues_on_failure() &&
+      settings.failure_timeout.value_or(default_failure_timeout) >= settings.timeout) {
+    throw InputError(
+        "--failure-timeout must be below --timeout, or a frozen worker would end the job before it "
+        "is excluded; lower the first, or raise the second");
+  }
   check_model(settings);
   static_cast<void>(lr_scale_factor(settings.lr_scale, 1, 0));
   static_cast<void>(LrSchedule(settings.lr_schedule, settings.lr,

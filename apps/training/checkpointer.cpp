@@ -110,6 +110,7 @@ void Checkpointer::restore(const LoadResult& restored, const Json& saved) {
                                    : std::optional<double>(saved.at("best_merit")),
                 .best_step = saved.at("best_step"),
                 .resumes = saved.at("resumes"),
+                .failures = saved.value("failures", Json::array()),
                 .warnings = saved.at("warnings")};
   run_state_.resumes.push_back(
       {{"step", restored.step}, {"workers", world_.size()}, {"exact", restored.exact}});
@@ -126,8 +127,6 @@ void Checkpointer::warn(const std::string& warning) {
 }
 
 void Checkpointer::save() {
-  const std::pair now{trainer_.position().step, run_state_.evaluated_step};
-  if (std::exchange(last_saved_, now) == now) return;
   trace_->flush();
   Json state{{"settings", settings_as_json(settings_)},
              {"data", data_fingerprint_},
@@ -135,11 +134,12 @@ void Checkpointer::save() {
              {"first_loss", trainer_.divergence().first_loss},
              {"recorder", logger_.save()},
              {"seconds", world_.all_reduce(run_state_.seconds, Reduction::max)},
-             {"all_bits", run_state_.earlier_bits + world_.all_reduce(world_.bits_sent())},
+             {"all_bits", count_all_bits()},
              {"evaluated_step", run_state_.evaluated_step},
              {"best_merit", or_null(run_state_.best_metric)},
              {"best_step", run_state_.best_step},
              {"resumes", run_state_.resumes},
+             {"failures", run_state_.failures},
              {"warnings", run_state_.warnings}};
   TrainerState trainer_state{.own = {{carried_key, trainer_.model().carried_state()}},
                              .buffers = trainer_.model().buffers()};
@@ -155,6 +155,17 @@ void Checkpointer::save() {
   trainer_state.shared[state_key] = to_text(state, -1);
   trainer_.optimizer().save(folder_.checkpoints(), trainer_state,
                             static_cast<int>(settings_.keep_checkpoints));
+}
+
+void Checkpointer::mark_as_saved() {
+  last_saved_ = {trainer_.position().step, run_state_.evaluated_step};
+  logger_.forget_shares();
+  best_.clear();
+}
+
+std::uint64_t Checkpointer::count_all_bits() const {
+  return run_state_.earlier_bits + logger_.bits_of_failed_workers() +
+         world_.all_reduce(world_.bits_sent());
 }
 
 void Checkpointer::write_best() {

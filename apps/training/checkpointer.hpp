@@ -15,6 +15,9 @@ struct RunState {
   std::int64_t best_step = 0;
   /// The step, the workers and the exactness of each resume.
   Json resumes = Json::array();
+  /// The step of each failure that the run has continued after, with the workers left and the
+  /// initial ranks of those that failed.
+  Json failures = Json::array();
   /// The run's warnings so far, such as those about changed settings.
   std::vector<std::string> warnings;
 };
@@ -27,10 +30,19 @@ class Checkpointer {
   Checkpointer(Communicator& world, const Settings& settings, const DataSplits& splits,
                RunFolder& folder, LocalTrainer& trainer, MetricsLogger& logger);
 
-  /// Collective. Saves a checkpoint, unless this step has been saved already.
+  /// Collective. Saves a checkpoint. It may be repeated after a failure.
   void save();
+  /// Is called once `save` has completed on all workers.
+  void mark_as_saved();
+  /// Returns true if the last checkpoint holds the run as it is now.
+  [[nodiscard]] bool is_saved() const {
+    return last_saved_ == std::pair(trainer_.position().step, run_state_.evaluated_step);
+  }
 
-  /// Keeps the best model so far on rank 0, until the next checkpoint or `write_best` writes it.
+  /// Collective. Returns, on rank 0, the bits that all workers have sent for any purpose.
+  [[nodiscard]] std::uint64_t count_all_bits() const;
+
+  /// Keeps the best model so far, until the next checkpoint or `write_best` writes it.
   void hold_best(std::string safetensors) { best_ = std::move(safetensors); }
   void write_best();
 

@@ -29,7 +29,8 @@ class ClusterModel {
     const double start = own_seconds(world);
     work();
     const double taken = own_seconds(world) - start;
-    const double modelled = compute_seconds_.value_or(taken) * slowdown(world.rank(), step);
+    const double modelled =
+        compute_seconds_.value_or(taken) * slowdown(world.initial_rank(world.rank()), step);
     const double due = is_virtual(world) ? modelled : modelled - taken;
     if (due > 0) world.spend(due);
   }

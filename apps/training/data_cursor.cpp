@@ -10,6 +10,8 @@ DataCursor::DataCursor(Sampler sampler, std::int64_t epochs, std::optional<std::
                        std::optional<std::int64_t> epoch_steps)
     : sampler_(std::move(sampler)),
       epochs_(epochs),
+      steps_(steps),
+      epoch_steps_(epoch_steps),
       epoch_samples_(sampler_.samples()),
       position_{.steps_per_epoch = sampler_.steps_per_epoch(), .counts_epochs = !steps} {
   if (epoch_steps && *epoch_steps < position_.steps_per_epoch) {
@@ -44,6 +46,12 @@ Json DataCursor::save() const {
   }
   if (rest > 0) segments.push_back({{"workers", sampler_.workers()}, {"samples", rest}});
   return {{"step", position_.step}, {"epoch", position_.epoch()}, {"legs", segments}};
+}
+
+void DataCursor::reshard(Sampler sampler) {
+  const Json saved = save();
+  *this = DataCursor(std::move(sampler), epochs_, steps_, epoch_steps_);
+  restore(saved);
 }
 
 void DataCursor::restore(const Json& saved) {

@@ -33,14 +33,18 @@ class DataCursor {
   [[nodiscard]] Json save() const;
   /// Throws an InputError if the saved position is past the end of this run.
   void restore(const Json& saved);
+  /// Continues with the sampler of another number of workers, as a resumed run would.
+  void reshard(Sampler sampler);
 
  private:
   Sampler sampler_;
   std::int64_t epochs_;
+  std::optional<std::int64_t> steps_;
+  std::optional<std::int64_t> epoch_steps_;
   std::size_t epoch_samples_;
   Position position_;
   std::size_t consumed_ = 0;                // It counts this epoch's samples on all ranks.
-  std::vector<Sampler::Segment> segments_;  // Earlier jobs ran these parts of this epoch.
+  std::vector<Sampler::Segment> segments_;  // These parts of the epoch had other workers.
 };
 
 }  // namespace gossip::app

@@ -42,15 +42,16 @@ Sampler make_sampler(Communicator& world, const Settings& settings, const DataSp
   return std::move(*sampler);
 }
 
-LrSchedule make_lr_schedule(const Communicator& world, const Settings& settings,
-                            const ResolvedOptions& resolved) {
+int degree_for_lr_scale(const Communicator& world, const Settings& settings,
+                        const ResolvedOptions& resolved) {
   const int workers = world.size() / resolved.group_size;
-  int degree = workers - 1;
-  if (settings.lr_scale == "degree" && !resolved.topology.empty()) {
-    degree = make_topology(settings.topology.text(),
-                           {workers, options_of(settings).peers, settings.seed})
-                 ->out_degree(world.rank() / resolved.group_size, 0);
-  }
+  if (settings.lr_scale != "degree" || resolved.topology.empty()) return workers - 1;
+  return make_topology(settings.topology.text(),
+                       {workers, options_of(settings).peers, settings.seed})
+      ->out_degree(world.rank() / resolved.group_size, 0);
+}
+
+LrSchedule make_lr_schedule(const Communicator& world, const Settings& settings, int degree) {
   return {settings.lr_schedule,
           settings.lr * lr_scale_factor(settings.lr_scale, world.size(), degree),
           {settings.warmup_epochs, settings.warmup_steps},
@@ -72,7 +73,8 @@ LocalTrainer::LocalTrainer(Communicator& world, const Settings& settings, const 
       cluster_(settings),
       model_(make_model(world, settings, splits.task(), notes)),
       optimizer_(world, model_->parameters(), options_of(settings, model_->stream())),
-      lr_schedule_(make_lr_schedule(world, settings, optimizer_.resolved_options())),
+      degree_(degree_for_lr_scale(world, settings, optimizer_.resolved_options())),
+      lr_schedule_(make_lr_schedule(world, settings, degree_)),
       cursor_(make_sampler(world, settings, splits, optimizer_.resolved_options().group_size),
               settings.epochs, settings.steps, settings.epoch_steps) {}
 
@@ -101,6 +103,12 @@ LocalTrainer::Step LocalTrainer::step() {
   cursor_.advance();
   if (result.non_finite && settings_.skip_non_finite) stats.score = {};
   return {stats, result};
+}
+
+void LocalTrainer::reshard() {
+  cursor_.reshard(make_sampler(world_, settings_, splits_, group_size_));
+  lr_schedule_ = make_lr_schedule(world_, settings_, degree_);
+  upcoming_step_ = -1;
 }
 
 double LocalTrainer::batch_weight() const {

@@ -45,6 +45,8 @@ class LocalTrainer {
     StepResult result;
   };
   Step step();
+  /// Collective. After a failure, divides the rest of the epoch among the workers that are left.
+  void reshard();
 
   [[nodiscard]] Model& model() const { return *model_; }
   [[nodiscard]] Optimizer& optimizer() { return optimizer_; }
@@ -70,7 +72,8 @@ class LocalTrainer {
   const ClusterModel cluster_;
   std::unique_ptr<Model> model_;
   Optimizer optimizer_;
-  const LrSchedule lr_schedule_;
+  const int degree_;  // `--lr-scale degree` keeps to the graph that the job started on.
+  LrSchedule lr_schedule_;
   DataCursor cursor_;
   std::vector<std::size_t> samples_;
   std::vector<Batch> batches_;

@@ -73,7 +73,7 @@ class Sampler {
   bool in_order_;
   Order shard_;  // It holds this worker's samples, or for text all samples.
 
-  // These describe the epoch that was resharded on a resume.
+  // These describe the epoch that was resharded, on a resume or after a failure.
   std::int64_t resharded_epoch_ = -1;
   std::size_t resharded_from_ = 0;
   Order resharded_shard_;

@@ -10,6 +10,7 @@
 #include "training/checkpointer.hpp"
 #include "training/drift.hpp"
 #include "training/evaluation.hpp"
+#include "training/failure_handler.hpp"
 
 #include <gossip/gossip.hpp>
 
@@ -22,6 +23,9 @@ namespace {
 
 /// One worker's training loop. Workers step without a global barrier from one synchronization point
 /// to the next, where they evaluate, save a checkpoint, change their peers or stop.
+///
+/// Whatever is inside `collective` may run again after a failure, so it changes the run's state
+/// only once that call has returned.
 class TrainingLoop {
  public:
   TrainingLoop(Communicator& world, const Settings& settings, const DataSplits& splits,
@@ -30,10 +34,12 @@ class TrainingLoop {
 
   void run() {
     print_header();
-    world_.barrier();
+    collective([this] { world_.barrier(); });
     std::uint32_t raised = evaluation_is_due() ? evaluate_now() : 0;
-    while (!cursor_.is_finished() && (raised & (flags::diverged | flags::signalled)) == 0) {
-      if (const auto peers = peers_.at(position_.epoch())) optimizer_.set_peers(*peers);
+    while (!cursor_.is_finished() && has_enough_workers() &&
+           (raised & (flags::diverged | flags::signalled)) == 0) {
+      if (const auto peers = peers_.at(position_.epoch()))
+        collective([&] { optimizer_.set_peers(*peers); });
       const std::int64_t saving_step = checkpoints_.next_step(position_);
       raised = run_to(std::min(saving_step, next_sync_step()));
       const bool saves = (position_.step == saving_step && !checkpoints_.is_off()) || raised != 0;
@@ -43,10 +49,14 @@ class TrainingLoop {
     if (saves && (raised & flags::diverged) == 0) raised |= save();
     finish((raised & flags::diverged) != 0 ? "diverged"
            : cursor_.is_finished()         ? "done"
-                                           : "stopped");
+           : has_enough_workers()          ? "stopped"
+                                           : "lost");
   }
 
  private:
+  void collective(const std::function<void()>& work) { failures_.run_collective(work); }
+  [[nodiscard]] bool has_enough_workers() const { return world_.size() >= settings_.min_workers; }
+
   void print_header() {
     logger_.print(fmt::format("{} on {}: {} steps into {}\n{}", settings_.model, settings_.data,
                               position_.total_steps, folder_.path().string(),
@@ -87,11 +97,14 @@ class TrainingLoop {
     return step;
   }
 
-  /// Steps until `sync_step`, or until a worker raises a flag, and returns the raised flags. All
-  /// workers stop after the same step.
+  /// Steps until `sync_step`, or until a worker raises a flag or fails, and returns the raised
+  /// flags. All workers stop after the same step.
   std::uint32_t run_to(std::int64_t sync_step) {
     std::uint32_t raised = 0;
-    while (position_.step < sync_step && raised == 0) raised = advance(sync_step);
+    const int workers = world_.size();  // Fewer workers take more steps to the end of an epoch.
+    while (position_.step < sync_step && raised == 0 && world_.size() == workers &&
+           has_enough_workers())
+      raised = advance(sync_step);
     if (asynchronous()) {
       raised |= join();
       if (raised != 0) {
@@ -114,6 +127,7 @@ class TrainingLoop {
     const Position before = position_;
     const auto [stats, result] = trainer_.step();
     logger_.add(stats, position_);
+    failures_.adapt_if_needed();
     const double seconds = world_.now() - start;
     run_state_.seconds += seconds;
     timeline_.add({"compute", start,
@@ -134,27 +148,34 @@ class TrainingLoop {
     const bool has_bad_gradient = result.non_finite && !settings_.skip_non_finite;
     if (divergence_.check(score, position_.step) || has_bad_gradient)
       optimizer_.raise(flags::diverged);
-    if (has_bad_gradient) {
-      divergence_.record_non_finite("the gradient", position_.step);
-    } else if (!result.warnings.empty() && unshared_warning_.empty()) {
+    if (has_bad_gradient) divergence_.record_non_finite("the gradient", position_.step);
+    if (!result.failed_ranks.empty()) {
+      failures_.record_new_plan(optimizer_.resolved_options());
+      for (const std::string& warning : result.warnings) checkpointer_.warn(warning);
+    } else if (!has_bad_gradient && !result.warnings.empty() && unshared_warning_.empty()) {
       unshared_warning_ = result.warnings.front();
     }
   }
 
   /// Collective. Many workers may have the same problem, so only the lowest rank's is reported.
   void share_warning() {
-    const int none = world_.size();
-    const int first =
-        world_.all_reduce(unshared_warning_.empty() ? none : world_.rank(), Reduction::min);
-    if (first == none) return;
-    world_.broadcast(unshared_warning_, first);
-    checkpointer_.warn(std::exchange(unshared_warning_, {}));
+    std::string warning;
+    collective([&] {
+      warning = unshared_warning_;
+      const int none = world_.size();
+      const int first = world_.all_reduce(warning.empty() ? none : world_.rank(), Reduction::min);
+      if (first != none) world_.broadcast(warning, first);
+    });
+    unshared_warning_.clear();
+    if (!warning.empty()) checkpointer_.warn(warning);
   }
 
   /// Saves a checkpoint. Returns `flags::diverged` if the state is not finite, and otherwise 0.
   std::uint32_t save() {
+    if (checkpointer_.is_saved()) return 0;
     try {
-      checkpointer_.save();
+      collective([this] { checkpointer_.save(); });
+      checkpointer_.mark_as_saved();
       return 0;
     } catch (const NonFiniteError&) {
       divergence_.record_non_finite("the model or the optimizer's state", position_.step);
@@ -175,7 +196,9 @@ class TrainingLoop {
   std::uint32_t synchronize(std::uint32_t raised, bool saves) {
     raised |= optimizer_.collect_flags();
     share_warning();
-    if (!divergence_.confirm(world_)) raised &= ~flags::diverged;
+    bool has_diverged = false;
+    collective([&] { has_diverged = divergence_.confirm(world_); });
+    if (!has_diverged) raised &= ~flags::diverged;
     // After a signal there may be no time to evaluate, so that is left to the resumed job.
     const bool stops = (raised & flags::signalled) != 0 && !cursor_.is_finished();
     if (stops || (raised & flags::diverged) != 0) return raised;
@@ -200,32 +223,47 @@ class TrainingLoop {
            (position_.step > run_state_.evaluated_step && settings_.eval_every.is_due(position_));
   }
 
+  /// Returns the metric by which an evaluation is the best so far, if it is.
+  [[nodiscard]] std::optional<double> new_best_metric(const Evaluation& evaluation) const {
+    const Score score = evaluation.validation.value_or(evaluation.test.average_model);
+    const double metric = task_.classifies() && !task_.is_text() ? score.top1() : -score.loss();
+    const bool is_best = std::isfinite(score.loss()) && run_state_.best_metric < metric;
+    return is_best ? std::optional(metric) : std::nullopt;
+  }
+
+  [[nodiscard]] std::string model_as_file() const {
+    const Model& model = trainer_.model();
+    std::vector<Parameter> tensors = model.parameters();
+    for (const Parameter& buffer : model.buffers()) tensors.push_back(buffer);
+    return to_safetensors(tensors, task_.metadata(), model.stream());
+  }
+
   /// Returns `flags::diverged` if the test loss shows divergence, and otherwise 0.
   std::uint32_t evaluate_now() {
-    const auto keep_models = [&](const Evaluation& evaluation) {
-      const Score score = evaluation.validation.value_or(evaluation.test.average_model);
-      const double metric = task_.classifies() && !task_.is_text() ? score.top1() : -score.loss();
-      const bool is_best = std::isfinite(score.loss()) && run_state_.best_metric < metric;
-      if (is_best)
-        std::tie(run_state_.best_metric, run_state_.best_step) = std::pair(metric, position_.step);
-      if (world_.rank() != 0 || !(is_best || cursor_.is_finished())) return;
-      const Model& model = trainer_.model();
-      std::vector<Parameter> tensors = model.parameters();
-      for (const Parameter& buffer : model.buffers()) tensors.push_back(buffer);
-      std::string file = to_safetensors(tensors, task_.metadata(), model.stream());
-      if (cursor_.is_finished()) model_file_ = file;
-      if (is_best) checkpointer_.hold_best(std::move(file));
+    const bool is_new = run_state_.evaluated_step != position_.step;
+    const bool may_write_models = world_.rank() == 0 || settings_.continues_on_failure();
+    std::string file;
+    const auto keep_average = [&](const Evaluation& evaluation) {
+      if (may_write_models && (new_best_metric(evaluation) || cursor_.is_finished()))
+        file = model_as_file();
     };
     record_steps();
-    evaluation_ = evaluate(world_, optimizer_, trainer_.model(), splits_, settings_.evaluate_train,
-                           keep_models);
-    if (std::exchange(run_state_.evaluated_step, position_.step) != position_.step) {
-      logger_.record_evaluation(position_, evaluation_);
-      if (checkpointer_.sgp_log())
-        checkpointer_.sgp_log()->add_validation(evaluation_.test.own_model, position_);
+    collective([&] {
+      evaluation_ = evaluate(world_, optimizer_, trainer_.model(), splits_,
+                             settings_.evaluate_train, keep_average);
+      if (is_new) logger_.record_evaluation(position_, evaluation_);
+    });
+    run_state_.evaluated_step = position_.step;
+    if (cursor_.is_finished()) model_file_ = file;
+    if (const std::optional<double> metric = new_best_metric(evaluation_)) {
+      std::tie(run_state_.best_metric, run_state_.best_step) = std::pair(metric, position_.step);
+      checkpointer_.hold_best(std::move(file));
     }
+    if (is_new && checkpointer_.sgp_log())
+      checkpointer_.sgp_log()->add_validation(evaluation_.test.own_model, position_);
     warn_of_drift();
-    world_.barrier();  // Otherwise waiting for rank 0's writes would count as training.
+    // Otherwise waiting for rank 0's writes would count as training.
+    collective([this] { world_.barrier(); });
     // Batch-norm statistics lag, so a healthy model's test loss may be huge early in training.
     const Score& score = evaluation_.test.average_model;
     const bool may_lag = !trainer_.model().buffers().empty() && std::isfinite(score.loss());
@@ -235,7 +273,8 @@ class TrainingLoop {
   /// Collective. Warns, once per run, if the workers' models have drifted apart.
   void warn_of_drift() {
     const Scores& test = evaluation_.test;
-    const double mean_own_loss = world_.all_reduce(test.own_model.loss()) / world_.size();
+    double mean_own_loss = 0;
+    collective([&] { mean_own_loss = world_.all_reduce(test.own_model.loss()) / world_.size(); });
     const auto warning = check_drift(test.average_model.loss(), mean_own_loss, position_.step,
                                      settings_, optimizer_.resolved_options());
     const auto is_of_drift = [](const std::string& text) {
@@ -246,14 +285,36 @@ class TrainingLoop {
   }
 
   void finish(std::string_view status) {
-    const bool diverged = status == "diverged";
-    if (status != "stopped") record_steps();
-    checkpointer_.trace().flush();
-    logger_.flush();
-    const std::string error =
-        diverged ? divergence_.explain(world_, optimizer_.resolved_options()) : "";
+    const bool is_resumable = status == "stopped" || status == "lost";
+    if (!is_resumable) record_steps();
+    std::string error;
+    collective([&] {
+      checkpointer_.trace().flush();
+      logger_.flush();
+      if (status == "diverged") error = divergence_.explain(world_, optimizer_.resolved_options());
+      if (status == "lost") {
+        error = fmt::format(
+            "only {} workers are left, and --min-workers is {}; pass --resume to continue from the "
+            "checkpoint of step {} with more",
+            world_.size(), settings_.min_workers, position_.step);
+      }
+      write_results(status, error, is_resumable);
+    });
+    folder_.mark_as_finished();
+    if (status == "diverged") throw Diverged(error);
+    if (status == "lost") throw TooFewWorkers(error);
+    if (status == "done") return;
+    throw Exit(
+        exit_status_of(status),
+        fmt::format(
+            "stopped on a signal, with a checkpoint of step {}; pass --resume to continue from it",
+            position_.step));
+  }
+
+  /// Collective.
+  void write_results(std::string_view status, const std::string& error, bool is_resumable) {
     timeline_.write();
-    const std::uint64_t all_bits = run_state_.earlier_bits + world_.all_reduce(world_.bits_sent());
+    const std::uint64_t all_bits = checkpointer_.count_all_bits();
     Json speeds;
     throughput_.report(world_, speeds);
     world_.propagate_errors([&] {
@@ -261,7 +322,7 @@ class TrainingLoop {
       if (status == "done") folder_.write_model(model_file_);
       checkpointer_.write_best();
       Json summary = summarise(status, all_bits);
-      if (diverged) summary["error"] = error;
+      if (!error.empty()) summary["error"] = error;
       summary.update(speeds);
       if (const Json& speed = speeds["samples_per_second"];
           is_synthetic(settings_.data) && !speed.is_null()) {
@@ -269,17 +330,10 @@ class TrainingLoop {
                                   speed.get<double>(),
                                   speeds["samples_per_second_error"].get<double>()));
       }
-      if (settings_.keep_at_end && status != "stopped")
+      if (settings_.keep_at_end && !is_resumable)
         prune_checkpoints(folder_.checkpoints(), static_cast<int>(*settings_.keep_at_end));
       folder_.write_summary(summary);
     });
-    if (diverged) throw Diverged(error);
-    if (status == "done") return;
-    throw Exit(
-        exit_status_of(status),
-        fmt::format(
-            "stopped on a signal, with a checkpoint of step {}; pass --resume to continue from it",
-            position_.step));
   }
 
   [[nodiscard]] Json summarise(std::string_view status, std::uint64_t all_bits) const {
@@ -294,7 +348,8 @@ class TrainingLoop {
                  {"train_loss", totals.last_epoch.loss()},
                  {"best_step", run_state_.best_metric ? Json(run_state_.best_step) : Json()},
                  {"resumes", run_state_.resumes},
-                 {"restarts", restart_count()}};
+                 {"restarts", restart_count()},
+                 {"failures", run_state_.failures}};
     add_scores(summary, task_, status == "done" ? std::optional(evaluation_) : std::nullopt);
     add_seconds(summary, totals.seconds, trainer_.has_virtual_clock());
     add_provenance(summary, world_, optimizer_, resolved_);
@@ -315,10 +370,12 @@ class TrainingLoop {
   const DataCursor& cursor_ = trainer_.cursor();
   const Position& position_ = cursor_.position();
   std::vector<ResolvedOptions> resolved_ = prepare_schedule(optimizer_, peers_);
-  MetricsLogger logger_{world_, folder_, task_, position_, asynchronous()};
+  MetricsLogger logger_{world_,    folder_,        task_,
+                        position_, asynchronous(), settings_.continues_on_failure()};
   // This changes the run's folder, so it comes after every member that can reject the settings.
   Checkpointer checkpointer_{world_, settings_, splits_, folder_, trainer_, logger_};
   RunState& run_state_ = checkpointer_.run_state();
+  FailureHandler failures_{world_, trainer_, logger_, run_state_};
   ThroughputMeter throughput_{
       std::min(settings_.untimed_steps, (position_.total_steps - position_.step) / 2)};
   Timeline timeline_{world_, settings_.timeline};
@@ -331,7 +388,15 @@ class TrainingLoop {
 
 void train_worker(Communicator& world, const Settings& settings, const DataSplits& splits,
                   RunFolder& folder) {
-  TrainingLoop(world, settings, splits, folder).run();
+  std::optional<TrainingLoop> loop;
+  world.retry_on_failure([&, workers = world.size()] {
+    // The folder may be half claimed, and nothing has been trained that a restart would lose.
+    if (world.size() < workers)
+      throw PeerError("a worker failed while the job was starting; start it again",
+                      Error::Scope::all_workers);
+    loop.emplace(world, settings, splits, folder);
+  });
+  if (loop) loop->run();
 }
 
 }  // namespace gossip::app

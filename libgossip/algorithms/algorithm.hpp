@@ -8,6 +8,9 @@ namespace gossip {
 /// Each step calls `local_step`, and then `communicate` if the step has a round. When a call
 /// returns, the engine runs what is left in the pass; only `local_step` is fused with what follows.
 ///
+/// Any transfer may throw a WorkerFailure. The engine then runs the pass, so at every transfer the
+/// pass must leave a valid model in z.
+///
 /// The constructor only requests state. It must neither compute nor communicate, because the
 /// planner also builds algorithms around an empty model, to learn how much memory they take.
 class Algorithm {
@@ -30,6 +33,15 @@ class Algorithm {
   }
   /// Is called when all workers' tensors have been set to one value, with no round in flight.
   virtual void restart() {}
+
+  /// Is called in place of `begin` after a failure. The tensors and `Lifetime::own_history` are as
+  /// the interrupted algorithm left them, and its rounds in flight have been dropped.
+  virtual void recover() { begin(/*workers_agree=*/shares_one_model(plan)); }
+  /// Is called on the interrupted algorithm once this worker has received a shared model to which
+  /// other workers have applied the interrupted round.
+  virtual void skip_interrupted_round() {}
+  /// Follows `local_step` if a failure has made this worker miss a round of a shared model.
+  virtual void finish_step_alone(double /*lr*/) {}
 
   // An algorithm needs these only if it leaves rounds in flight between steps.
 

@@ -45,6 +45,9 @@ class AverageGradients final : public Algorithm {
     settings_.differs() ? step_with_common_settings(lr) : context.local_step(z, mean_, lr);
   }
 
+  // The step would be lost if the workers that have taken it failed too.
+  void finish_step_alone(double lr) override { Algorithm::local_step(lr); }
+
  private:
   /// Collective. The replicas would drift apart with their own settings, so all use those of the
   /// busy worker with the largest learning rate. An idle worker's are expected to be stale.

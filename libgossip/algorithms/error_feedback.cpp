@@ -45,6 +45,7 @@ class ErrorFeedback final : public Algorithm {
 
   void finish_rounds() override {
     if (!exchange_.in_flight()) return;
+    const std::span<const PeerMessage> received = exchange_.wait_all();
     pass.decode_add(e_, -1, q_);
     if (masks_momentum_) {
       pass.assign(decoded_, {});
@@ -52,7 +53,12 @@ class ErrorFeedback final : public Algorithm {
       pass.assign_where(decoded_, context.bucket.slice(flat(momentum_of(context.bucket.state))),
                         {});
     }
-    apply(exchange_.wait_all(), own_lr_);
+    apply(received, own_lr_);
+    exchange_.close();
+  }
+
+  void skip_interrupted_round() override {
+    if (exchange_.in_flight()) pass.decode_add(e_, -1, q_);
     exchange_.close();
   }
 

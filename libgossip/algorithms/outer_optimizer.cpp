@@ -85,6 +85,14 @@ class OuterOptimizer final : public Algorithm {
     on_anchor_.run();
   }
 
+  // An interrupted round may have left partial sums in the anchor. Any other anchor is kept, so the
+  // next outer step still covers the whole period.
+  void recover() override {
+    if (is_pending()) set_anchor();
+    algorithm_->recover();
+    on_anchor_.run();
+  }
+
   void finish_rounds() override { finish_hops(0); }
   void wait_all() override { algorithm_->wait_all(); }
 
@@ -164,11 +172,12 @@ class OuterOptimizer final : public Algorithm {
 
   const OuterSettings settings_ = plan.outer.value_or(OuterSettings());
   const std::int64_t hops_ = hops_per_outer_step(plan, settings_);
-  const Buffer anchor_ = context.bucket.buffer("outer.anchor", Lifetime::history);
+  const Buffer anchor_ = context.bucket.buffer("outer.anchor", Lifetime::own_history);
   const Vector sent_ =
       settings_.delay > 0 && !settings_.alpha ? context.vector("outer.sent") : Vector();
 
-  double& age_ = context.scalar("outer.age", nothing_sent);  // It counts the steps since the send.
+  // It counts the steps since the send.
+  double& age_ = context.bucket.scalar("outer.age", Lifetime::own_history, nothing_sent);
   double& hops_left_ = context.scalar("outer.hops_left");
   // The rounds change the push-sum weight at once, but x follows only at the merge.
   double& merged_weight_ = context.scalar("outer.merged_weight", 1);

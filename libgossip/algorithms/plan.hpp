@@ -50,6 +50,10 @@ struct Plan {
   std::vector<std::string> warnings{};
 };
 
+inline bool continues_on_failure(const Options& options) {
+  return options.on_failure == "continue";
+}
+
 /// Returns true if every step leaves all workers with the same model, as under `allreduce`.
 bool shares_one_model(const Plan& plan);
 

@@ -94,7 +94,11 @@ bool EditTracker::needs_sync() {
   if (start_checksum_) return true;
   if (!barrier_) return layout_changed_;
   const bool required = (edited_ && needs_repair()) || (state_loaded_ && shares_model_);
-  if (barrier_->arrive(edited_ || state_loaded_ || layout_changed_, required)) return true;
+  const std::optional<bool> all_requested =
+      barrier_->arrive(edited_ || state_loaded_ || layout_changed_, required);
+  // After a failure an edit waits for the next step. A new layout cannot, but all workers have it.
+  if (!all_requested) return layout_changed_;
+  if (*all_requested) return true;
   if (layout_changed_) {
     throw InputError(fmt::format(
         "parameters were frozen, unfrozen, added or moved on rank {} before step {}, but not on "

@@ -23,7 +23,9 @@ std::uint32_t Gossiper::collect_flags() { return replica_->collect_flags(); }
 
 void Gossiper::set_peers(int peers) { replica_->set_peers(peers); }
 ResolvedOptions Gossiper::prepare_peers(int peers) {
-  return resolved_options_of(*replica_->plan_for(peers));
+  ResolvedOptions resolved;
+  replica_->run_collective([&] { resolved = resolved_options_of(*replica_->plan_for(peers)); });
+  return resolved;
 }
 
 AveragedScope Gossiper::averaged() { return averaged_holding(nullptr); }
@@ -37,12 +39,18 @@ double Gossiper::consensus_distance() { return averaged().consensus_distance(); 
 
 std::filesystem::path Gossiper::save(const std::filesystem::path& folder,
                                      const TrainerState& trainer_state, int keep) {
-  return save_checkpoint(*replica_, folder, trainer_state, keep);
+  replica_->require_own_values("save a checkpoint");
+  std::filesystem::path path;
+  replica_->run_collective([&] { path = save_checkpoint(*replica_, folder, trainer_state, keep); });
+  return path;
 }
 
 std::optional<LoadResult> Gossiper::load(const std::filesystem::path& folder,
                                          const std::vector<Parameter>& buffers) {
-  return load_checkpoint(*replica_, folder, buffers);
+  replica_->require_own_values("load a checkpoint");
+  std::optional<LoadResult> result;
+  replica_->run_collective([&] { result = load_checkpoint(*replica_, folder, buffers); });
+  return result;
 }
 
 void Gossiper::set_step(std::int64_t steps_taken) { replica_->set_step(steps_taken); }

@@ -6,7 +6,7 @@ namespace gossip {
 
 Mixer::Mixer(const Communicator& world, const std::vector<Parameter>& parameters,
              const Options& options)
-    : Gossiper(std::make_shared<Replica>(world, parameters, options, Role::mixer)) {}
+    : Gossiper(Replica::make(world, parameters, options, Role::mixer)) {}
 
 StepResult Mixer::mix() { return replica().step(); }
 

@@ -10,7 +10,7 @@ namespace gossip {
 
 Optimizer::Optimizer(const Communicator& world, const std::vector<Parameter>& parameters,
                      const Options& options)
-    : Gossiper(std::make_shared<Replica>(world, parameters, options, Role::optimizer)) {}
+    : Gossiper(Replica::make(world, parameters, options, Role::optimizer)) {}
 
 StepResult Optimizer::step() { return replica().step(); }
 

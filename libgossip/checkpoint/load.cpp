@@ -171,7 +171,6 @@ void restore(Replica& replica, const Manifest& manifest, const std::vector<Param
 
 std::optional<LoadResult> load_checkpoint(Replica& replica, const fs::path& folder,
                                           const std::vector<Parameter>& buffers) {
-  replica.require_own_values("load a checkpoint");
   std::vector<std::string> warnings;
   std::vector<fs::path> damaged;
   for (const fs::path& path : candidates(replica.world(), folder)) {

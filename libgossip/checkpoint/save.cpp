@@ -53,7 +53,6 @@ void require_finite(Replica& replica, const Buffer& average, std::span<const flo
 
 fs::path save_checkpoint(Replica& replica, const fs::path& folder,
                          const TrainerState& trainer_state, int keep) {
-  replica.require_own_values("save a checkpoint");
   Communicator& world = replica.world();
   Stream stream = replica.options().stream;
   world.propagate_errors([&] {
@@ -114,12 +113,16 @@ fs::path save_checkpoint(Replica& replica, const fs::path& folder,
       sync_folder(path);
       sync_folder(folder);
       for (const fs::path& damaged : std::exchange(replica.damaged_checkpoints, {})) {
-        if (damaged.parent_path() == path.parent_path()) remove_checkpoint(damaged);
+        if (std::error_code ignored; fs::equivalent(damaged.parent_path(), folder, ignored))
+          remove_checkpoint(damaged);
       }
       prune_checkpoints(folder, keep);
     });
-  } catch (const Error&) {
-    if (is_root && !is_complete) remove_checkpoint(path);
+  } catch (const Error& error) {
+    // A frozen worker may yet write there, so the name must stay taken until the next attempt.
+    const bool may_be_retried =
+        world.state().recovery->is_enabled() && dynamic_cast<const PeerError*>(&error) != nullptr;
+    if (is_root && !is_complete && !may_be_retried) remove_checkpoint(path);
     throw;
   }
   return path;

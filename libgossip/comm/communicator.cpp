@@ -37,7 +37,7 @@ class Tree {
  public:
   Tree(Communicator::State& state, int root, const char* activity)
       : channel_(state.collectives), purpose_{activity} {
-    const auto [rank, size, local_rank, local_size] = state.placement;
+    const auto [rank, size, local_rank, local_size] = state.group->placement;
     const int position = (rank - root + size) % size;
     const int reach = position == 0 ? size : 1 << std::countr_zero(static_cast<unsigned>(position));
     if (position != 0) parent_ = (rank - reach + size) % size;
@@ -80,12 +80,17 @@ class Tree {
 
 }  // namespace
 
-int Communicator::rank() const { return state_->placement.rank; }
-int Communicator::size() const { return state_->placement.size; }
-int Communicator::local_rank() const { return state_->placement.local_rank; }
-int Communicator::local_size() const { return state_->placement.local_size; }
+int Communicator::rank() const { return state_->group->placement.rank; }
+int Communicator::size() const { return state_->group->placement.size; }
+int Communicator::local_rank() const { return state_->group->placement.local_rank; }
+int Communicator::local_size() const { return state_->group->placement.local_size; }
 std::string Communicator::host(int rank) const {
-  return state_->transport->host(state_->transport_rank(rank));
+  return state_->transport->host(initial_rank(rank));
+}
+int Communicator::initial_rank(int rank) const { return state_->group->transport_rank(rank); }
+std::optional<int> Communicator::current_rank(int initial) const {
+  const bool exists = initial >= 0 && initial < state_->transport->placement().size;
+  return exists ? state_->group->rank_of(initial) : std::nullopt;
 }
 std::string Communicator::transport() const { return state_->transport->name(); }
 double Communicator::now() const { return state_->transport->now(); }
@@ -106,32 +111,66 @@ void Communicator::set_timeout(double seconds) {
   state_->transport->set_timeout(seconds);
 }
 
-void Communicator::barrier() {
-  Tree tree(*state_, 0, "a barrier");
-  tree.reduce({}, [](std::span<std::byte> /*total*/, const std::byte* /*other*/) {});
-  tree.broadcast({});
+void Communicator::retry_on_failure(const std::function<void()>& work) {
+  // The vote that ends a collective needs all workers of the transport.
+  if (!state_->recovery->is_complete(*state_->group)) return work();
+  state_->recovery->run(work);
 }
 
-void Communicator::broadcast_bytes(std::span<std::byte> bytes, int root) {
+void Communicator::retry_on_failure(int root, const std::function<void(int)>& work) {
   if (root < 0 || root >= size()) {
     throw InputError(fmt::format("the root must be from 0 to {}, not {}", size() - 1, root));
   }
-  Tree tree(*state_, root, "a broadcast");
-  for_each_piece(bytes, [&](const Buffer& piece) { tree.broadcast(piece); });
+  const int initial = initial_rank(root);
+  retry_on_failure([&] {
+    if (const std::optional<int> now = current_rank(initial)) return work(*now);
+    throw PeerError(fmt::format("rank {} failed before it had broadcast its values; the remaining "
+                                "workers can repeat the call with another root",
+                                root),
+                    Error::Scope::all_workers);
+  });
+}
+
+void final_barrier(Communicator& world) {
+  Communicator::State& state = world.state();
+  state.collectives = {state.transport, Communicator::State::shutdown_channel, state.group};
+  world.barrier();
+}
+
+void Communicator::barrier() {
+  retry_on_failure([this] {
+    Tree tree(*state_, 0, "a barrier");
+    tree.reduce({}, [](std::span<std::byte> /*total*/, const std::byte* /*other*/) {});
+    tree.broadcast({});
+  });
+}
+
+void Communicator::broadcast_bytes(std::span<std::byte> bytes, int root) {
+  retry_on_failure(root, [&](int source) {
+    Tree tree(*state_, source, "a broadcast");
+    for_each_piece(bytes, [&](const Buffer& piece) { tree.broadcast(piece); });
+  });
 }
 
 void Communicator::broadcast(std::string& text, int root) {
-  std::uint64_t length = text.size();
-  broadcast(std::span(&length, 1), root);
-  text.resize(length);
-  broadcast(std::span(text), root);
+  retry_on_failure(root, [&](int source) {
+    std::uint64_t length = text.size();
+    broadcast(std::span(&length, 1), source);
+    text.resize(length);
+    broadcast(std::span(text), source);
+  });
 }
 
 void Communicator::all_reduce_bytes(std::span<std::byte> bytes, const Combine& combine) {
-  Tree tree(*state_, 0, "an all-reduce");
-  for_each_piece(bytes, [&](const Buffer& piece) {
-    tree.reduce(piece, combine);
-    tree.broadcast(piece);
+  // An attempt that fails leaves partial sums behind.
+  const Buffer input = state_->recovery->retries_here() ? Buffer::copy_of(bytes) : Buffer();
+  retry_on_failure([&] {
+    std::copy_n(input.data(), input.size(), bytes.begin());
+    Tree tree(*state_, 0, "an all-reduce");
+    for_each_piece(bytes, [&](const Buffer& piece) {
+      tree.reduce(piece, combine);
+      tree.broadcast(piece);
+    });
   });
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "libgossip/comm/recovery.hpp"
 #include "libgossip/comm/schedule_cache.hpp"
-#include "libgossip/comm/transport.hpp"
 
 #include <gossip/communicator.hpp>
 
@@ -11,14 +11,13 @@ namespace gossip {
 struct Communicator::State {
   static constexpr int collective_channel = 0;
   static constexpr int shutdown_channel = 1;
-
-  [[nodiscard]] int transport_rank(int rank) const { return members ? members->at(rank) : rank; }
+  static constexpr int recovery_channel = 2;
 
   std::shared_ptr<Transport> transport;
   std::shared_ptr<ScheduleCache> schedules;  // All workers in this process share it.
-  Members members{};
-  Placement placement = transport->placement();
-  Channel collectives{transport, collective_channel};
+  std::shared_ptr<Recovery> recovery;        // All communicators on the transport share it.
+  std::shared_ptr<const Group> group;
+  Channel collectives{transport, collective_channel, group};
 };
 
 Communicator make_communicator(
@@ -35,5 +34,9 @@ Communicator subgroup(Communicator world, const std::vector<int>& ranks);
 /// Collective. Returns a communicator for the same workers, whose collectives never interfere with
 /// those of `world`.
 Communicator duplicate(Communicator world);
+
+/// Collective. Returns once all workers have finished their work. It never matches a collective of
+/// a worker that has not.
+void final_barrier(Communicator& world);
 
 }  // namespace gossip

@@ -34,6 +34,7 @@ Diagnosis diagnose(Communicator& world) {
   const Transport& transport = *world.state().transport;
   Diagnosis found{transport.thread_level(), transport.progresses_in_background(),
                   transport.takes_device_memory(/*forced=*/false)};
+  found.fault_tolerant = transport.is_fault_tolerant();
   if (world.size() == 1) return found;
   Channel channel = open_channel(world);
   found.latency = time_ring_shift(world, channel, 0, 51);

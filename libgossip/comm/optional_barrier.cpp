@@ -1,18 +1,30 @@
 #include "libgossip/comm/optional_barrier.hpp"
 
+#include <gossip/error.hpp>
+
 #include <limits>
 
 namespace gossip {
 
 OptionalBarrier::OptionalBarrier(const Communicator& world, int lag)
-    : channel_(open_channel(world)), lag_(lag) {
-  const int size = world.size();
-  for (int distance = 1; distance < size; distance *= 2) {
-    hops_.push_back({(world.rank() + distance) % size, (world.rank() - distance + size) % size});
-  }
+    : world_(world), channel_(open_channel(world)), lag_(lag) {
   for (Token token = 0; token < 2 * leaving_flag; ++token) {
     tokens_.emplace_back(Buffer::on_host(sizeof(Token))).as<Token>()[0] = token;
   }
+  reset();
+  world_.state().recovery->on_resume(on_resume_);
+}
+
+void OptionalBarrier::reset() {
+  const int size = world_.size();
+  hops_.clear();
+  for (int distance = 1; distance < size; distance *= 2) {
+    hops_.push_back({(world_.rank() + distance) % size, (world_.rank() - distance + size) % size});
+  }
+  incoming_ = Buffer::on_host(sizeof(Token));  // An interrupted receive may still use the old one.
+  calls_ = 0;
+  required_ = false;
+  if (has_left_) leave();
 }
 
 OptionalBarrier::~OptionalBarrier() {
@@ -29,9 +41,21 @@ OptionalBarrier::~OptionalBarrier() {
   }
 }
 
-bool OptionalBarrier::arrive(bool requested, bool required) {
-  ++calls_;
+std::optional<bool> OptionalBarrier::arrive(bool requested, bool required) {
   required_ = required_ || required;
+  try {
+    if (!exchange_tokens(requested)) return false;
+  } catch (const WorkerFailure&) {
+    return std::nullopt;
+  }
+  // A collective comes next, so no worker may go on unless all do.
+  const Communicator::State& state = world_.state();
+  if (state.recovery->is_complete(*state.group) && !state.recovery->commit()) return std::nullopt;
+  return true;
+}
+
+bool OptionalBarrier::exchange_tokens(bool requested) {
+  ++calls_;
   if (!requested && !required_) {
     for (const Hop& hop : hops_) send(hop, absent_flag);
     for (Hop& hop : hops_) receive(hop, calls_ - lag_);
@@ -48,16 +72,20 @@ bool OptionalBarrier::arrive(bool requested, bool required) {
 }
 
 void OptionalBarrier::leave() {
-  for (const Hop& hop : hops_) send(hop, absent_flag | leaving_flag);
+  has_left_ = true;
+  try {
+    for (const Hop& hop : hops_) send(hop, absent_flag | leaving_flag);
+  } catch (const WorkerFailure&) {
+    return;  // `reset` sends the tokens again.
+  }
 }
 
 void OptionalBarrier::reopen() {
-  for (Hop& hop : hops_) {
-    receive(hop, std::numeric_limits<std::int64_t>::max());
-    hop = {hop.to, hop.from};
-  }
-  calls_ = 0;
-  required_ = false;
+  world_.retry_on_failure([this] {
+    for (Hop& hop : hops_) receive(hop, std::numeric_limits<std::int64_t>::max());
+  });
+  has_left_ = false;
+  reset();
 }
 
 void OptionalBarrier::send(const Hop& hop, Token token) {

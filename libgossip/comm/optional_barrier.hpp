@@ -21,8 +21,8 @@ class OptionalBarrier {
 
   /// Every worker calls this once before each step. Returns true if all have requested the barrier.
   /// A `required` request spreads to the other workers, so that the barrier succeeds some steps
-  /// later.
-  bool arrive(bool requested, bool required);
+  /// later. Returns nothing if a failure has interrupted the barrier; the step then recovers.
+  std::optional<bool> arrive(bool requested, bool required);
 
   /// Tells the others that this worker takes no more steps, so that they do not wait for it.
   void leave();
@@ -42,18 +42,25 @@ class OptionalBarrier {
     bool has_left = false;
   };
 
+  /// Starts from the first step, with the workers that the communicator has now.
+  void reset();
+  bool exchange_tokens(bool requested);
   void send(const Hop& hop, Token token);
   /// Reads messages until `count` have been read in that hop, and returns the last.
   Token receive(Hop& hop, std::int64_t count);
 
+  Communicator world_;
   Channel channel_;
   int lag_;
   std::vector<Hop> hops_;
   // There is one buffer per token value, because a send may outlive the call.
   std::vector<Buffer> tokens_;
-  Buffer incoming_ = Buffer::on_host(sizeof(Token));
+  Buffer incoming_;
   std::int64_t calls_ = 0;
   bool required_ = false;
+  bool has_left_ = false;
+  std::shared_ptr<std::function<void()>> on_resume_ =
+      std::make_shared<std::function<void()>>([this] { reset(); });
 };
 
 }  // namespace gossip

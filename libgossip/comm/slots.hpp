@@ -32,6 +32,11 @@ class Slots {
     vacant_.push_back(slot);
   }
 
+  void clear() {
+    items_.clear();
+    vacant_.clear();
+  }
+
   T& operator[](std::size_t slot) { return items_[slot]; }
   const T& operator[](std::size_t slot) const { return items_[slot]; }
 

@@ -1,5 +1,7 @@
 #include "libgossip/comm/transport.hpp"
 
+#include <gossip/error.hpp>
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -23,11 +25,38 @@ void Transport::spend(double seconds) {
   std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
 }
 
+Transport::Handle Transfer::handle() const {
+  if (was_dropped()) throw WorkerFailure();
+  return handle_;
+}
+
+Group Group::of(std::vector<int> members, const Transport& transport) {
+  const int own = transport.placement().rank;
+  Placement placement{0, 0, 0, 0};
+  for (const int member : members) {
+    if (member == own) {
+      placement.rank = placement.size;
+      placement.local_rank = placement.local_size;
+    }
+    ++placement.size;
+    if (transport.is_on_this_host(member)) ++placement.local_size;
+  }
+  return {placement, std::move(members)};
+}
+
+std::optional<int> Group::rank_of(int transport_rank) const {
+  if (members.empty()) return transport_rank;
+  const auto found = std::ranges::find(members, transport_rank);
+  if (found == members.end()) return std::nullopt;
+  return static_cast<int>(found - members.begin());
+}
+
 Transfer Channel::send(int peer, TransferBuffer buffer) {
   const std::uint64_t bits = 8 * buffer.bytes.size();
+  Transfer transfer = post(Direction::send, peer, std::move(buffer));
   bits_sent_ += bits;
   transport_->bits_sent += bits;
-  return post(Direction::send, peer, std::move(buffer));
+  return transfer;
 }
 
 Transfer Channel::receive(int peer, TransferBuffer buffer) {
@@ -35,7 +64,8 @@ Transfer Channel::receive(int peer, TransferBuffer buffer) {
 }
 
 Transfer Channel::post(Direction direction, int peer, TransferBuffer buffer) {
-  const Route route{direction, members_ ? (*members_)[peer] : peer, id_};
+  if (transport_->is_suspended) throw WorkerFailure();
+  const Route route{direction, group_->transport_rank(peer), id_};
   buffer.large_chunks = large_chunks_;
   const double start = transport_->observer ? transport_->now() : 0;
   Transfer transfer(transport_, transport_->post(route, std::move(buffer)));
@@ -47,9 +77,7 @@ Transfer Channel::post(Direction direction, int peer, TransferBuffer buffer) {
 
 std::optional<int> Channel::probe() {
   const std::optional<int> sender = transport_->probe(id_);
-  if (!sender || !members_) return sender;
-  return static_cast<int>(std::find(members_->begin(), members_->end(), *sender) -
-                          members_->begin());
+  return sender ? group_->rank_of(*sender) : std::nullopt;
 }
 
 bool Channel::poll(Transfer& transfer, Purpose purpose) {
@@ -58,7 +86,7 @@ bool Channel::poll(Transfer& transfer, Purpose purpose) {
   if (!transfer.polled_since_) transfer.polled_since_ = now;
   purpose.silent_seconds = now - *transfer.polled_since_;
   if (purpose.silent_seconds <= transport_->timeout()) return false;
-  transport_->wait(transfer.handle_, purpose);
+  transport_->wait(transfer.handle(), purpose);
   return true;
 }
 
@@ -66,7 +94,7 @@ std::size_t Channel::wait(Transfer& transfer, const Purpose& purpose) {
   const Transfer ending = std::move(transfer);
   if (!ending.transport_) return 0;
   const double start = transport_->now();
-  const std::size_t bytes = transport_->wait(ending.handle_, purpose);
+  const std::size_t bytes = transport_->wait(ending.handle(), purpose);
   const double end = transport_->now();
   seconds_waited_ += end - start;
   if (const Activity& posted = ending.activity_; transport_->observer && posted.peer >= 0) {

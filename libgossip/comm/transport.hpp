@@ -15,6 +15,9 @@ namespace gossip {
 
 enum class Direction { send, receive };
 
+/// Channel numbers are below this. MPI guarantees only 32768 tags, and its transport needs two.
+constexpr int channel_limit = 32766;
+
 /// Messages on one route are matched in the order in which they were posted.
 struct Route {
   Direction direction = Direction::send;
@@ -47,7 +50,8 @@ struct Placement {
 };
 
 /// Non-blocking point-to-point messages between workers. After a PeerError the transport is
-/// unusable, and every call throws.
+/// unusable, and every call throws; only after a WorkerFailure can `shrink` repair it. A worker
+/// keeps its rank in the transport when others fail.
 class Transport {
  public:
   using Handle = std::size_t;
@@ -84,11 +88,33 @@ class Transport {
   /// Lets time pass and other workers run, between the steps of a worker that only polls.
   virtual void pause(double seconds) { spend(seconds); }
 
+  // These are the operations of MPI's fault tolerance (ULFM). Recovery drives them.
+
+  [[nodiscard]] virtual bool is_fault_tolerant() const = 0;
+  /// Makes a failed peer cause a WorkerFailure from now on. Throws an InputError that names the
+  /// remedy if this transport cannot continue after one. Returns a warning, or an empty string.
+  virtual std::string tolerate_failures() = 0;
+  /// Is called as a step begins. Throws if this worker already knows of a failure.
+  virtual void begin_step(std::int64_t step) = 0;
+  /// Makes every unfinished and every later transfer throw a WorkerFailure, on all workers.
+  virtual void revoke() = 0;
+  /// Collective. Returns true if all surviving workers have passed true. They all get the same
+  /// result, even if some fail during the call.
+  virtual bool agree(bool vote) = 0;
+  /// Collective. Drops all transfers, and connects the surviving workers again. Returns the ranks
+  /// that this has excluded, which are the same on all of them.
+  virtual std::vector<int> shrink() = 0;
+
+  /// The number of shrinks so far. A handle is valid only in the generation that returned it.
+  int generation = 0;
+  /// While this is true, channels refuse new transfers with a WorkerFailure. See Recovery.
+  bool is_suspended = false;
+
   std::function<void(const Activity&)> observer;
   /// The total over all channels.
   std::uint64_t bits_sent = 0;
   /// The latest channel number that any communicator on this transport has taken.
-  int last_channel = 1;
+  int last_channel = 2;
   /// True during a `ShutdownScope`.
   bool is_shutting_down = false;
 };
@@ -114,39 +140,59 @@ class Transfer {
  public:
   Transfer() = default;
   Transfer(std::shared_ptr<Transport> transport, Transport::Handle handle)
-      : transport_(std::move(transport)), handle_(handle) {}
+      : transport_(std::move(transport)), handle_(handle), generation_(transport_->generation) {}
   Transfer(Transfer&&) noexcept = default;
   Transfer& operator=(Transfer&& other) noexcept {
     std::swap(transport_, other.transport_);
     std::swap(handle_, other.handle_);
+    std::swap(generation_, other.generation_);
     std::swap(polled_since_, other.polled_since_);
     std::swap(activity_, other.activity_);
     return *this;
   }
   ~Transfer() {
-    if (transport_) transport_->release(handle_);
+    if (transport_ && !was_dropped()) transport_->release(handle_);
   }
 
-  [[nodiscard]] bool is_done() const { return !transport_ || transport_->is_done(handle_); }
+  [[nodiscard]] bool is_done() const { return !transport_ || transport_->is_done(handle()); }
 
  private:
   friend class Channel;
 
+  [[nodiscard]] bool was_dropped() const { return generation_ != transport_->generation; }
+  /// Throws a WorkerFailure if a shrink has dropped the transfer.
+  [[nodiscard]] Transport::Handle handle() const;
+
   std::shared_ptr<Transport> transport_;
   Transport::Handle handle_ = 0;
+  int generation_ = 0;
   std::optional<double> polled_since_;
   Activity activity_;  // It is filled in only while the transport has an observer.
 };
 
-/// Maps a subgroup's ranks to the transport's ranks. Null stands for all workers.
-using Members = std::shared_ptr<const std::vector<int>>;
+/// The workers of a communicator. It shares this object with its channels, so all of them follow
+/// when failed workers are removed.
+struct Group {
+  /// Returns the group of the workers with these ranks in the transport, which include its own.
+  static Group of(std::vector<int> members, const Transport& transport);
+
+  [[nodiscard]] int transport_rank(int rank) const {
+    return members.empty() ? rank : members.at(rank);
+  }
+  /// Returns nothing if that worker is not in the group.
+  [[nodiscard]] std::optional<int> rank_of(int transport_rank) const;
+
+  Placement placement;
+  /// It maps the group's ranks to the transport's, and is empty while the two are the same.
+  std::vector<int> members{};
+};
 
 /// An ordered stream of messages that never match those of another channel. All traffic goes
 /// through a channel, so this is where bits are counted.
 class Channel {
  public:
-  Channel(std::shared_ptr<Transport> transport, int id, Members members = nullptr)
-      : transport_(std::move(transport)), id_(id), members_(std::move(members)) {}
+  Channel(std::shared_ptr<Transport> transport, int id, std::shared_ptr<const Group> group)
+      : transport_(std::move(transport)), id_(id), group_(std::move(group)) {}
 
   /// See `TransferBuffer::large_chunks`. All workers on the channel must choose the same.
   void set_large_chunks(bool large) { large_chunks_ = large; }
@@ -169,7 +215,7 @@ class Channel {
 
   std::shared_ptr<Transport> transport_;
   int id_;
-  Members members_;
+  std::shared_ptr<const Group> group_;
   bool large_chunks_ = false;
   std::uint64_t bits_sent_ = 0;
   double seconds_waited_ = 0;

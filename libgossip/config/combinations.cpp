@@ -89,6 +89,18 @@ void check_mixer(const Plan& plan) {
             "trainer's updates for that; use 'adpsgd', or an Optimizer");
 }
 
+void check_continuing(const Plan& plan) {
+  refuse_if(plan.method->asynchronous, plan,
+            "after a failure the workers continue from one step, but '{0}' is asynchronous; use "
+            "'sgp' with staleness, or on_failure 'stop'");
+  refuse_if(plan.method == &methods::relay_sum, plan,
+            "'{0}' needs a common start, so it cannot continue after a failure; use "
+            "'gradient-tracking', or on_failure 'stop'");
+  refuse_if(plan.options.group_size > 1, plan,
+            "each member of a group holds a slice of the optimizer's state, which a failure would "
+            "lose; drop the group size, or use on_failure 'stop'");
+}
+
 }  // namespace
 
 void check_combination(const Plan& plan) {
@@ -106,6 +118,7 @@ void check_combination(const Plan& plan) {
                     method.takes_int8 ? "'int8', " : ""));
   }
   if (plan.role == Role::mixer) check_mixer(plan);
+  if (continues_on_failure(options)) check_continuing(plan);
 
   refuse_if(options.force_cuda_aware_mpi && !options.cuda_aware_mpi, plan,
             "CUDA-aware MPI is both forced and turned off; drop one of the two options");

@@ -33,6 +33,9 @@ Plan make_plan(const Options& options, Role role, int rank, int ranks, ScheduleC
   if (options.copies != "shared" && options.copies != "zero") {
     refuse_unknown("initial value of the copies", options.copies, {"shared", "zero"});
   }
+  if (options.on_failure != "stop" && options.on_failure != "continue") {
+    refuse_unknown("action on failure", options.on_failure, {"stop", "continue"});
+  }
   Plan plan{options, role};
   int& group = plan.options.group_size;
   if (group == Options::whole_node) group = ranks;  // This happens only in check_options.

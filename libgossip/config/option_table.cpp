@@ -63,6 +63,10 @@ std::span<const OptionEntry> option_table() {
     {"buckets", &O::buckets, training, "N",
      "Send the model as up to N messages, each as soon as it is encoded", {1, 64}},
     {"skip_non_finite", &O::skip_non_finite, training, "", "Skip a gradient that holds a NaN or an infinity"},
+    {"on_failure", &O::on_failure, training, "stop|continue",
+     "What the other workers do when one dies or freezes"},
+    {"min_workers", &O::min_workers, training, "N",
+     "Minimum number of workers to continue with after a failure", {1}},
     {"threads", &O::threads, training, "N",
      "CPU threads per worker", {1, max_threads}, nullptr, /*per_rank=*/true},
 

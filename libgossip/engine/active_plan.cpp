@@ -1,5 +1,7 @@
 #include "libgossip/engine/active_plan.hpp"
 
+#include <gossip/error.hpp>
+
 namespace gossip {
 
 ActivePlan::Part::Part(const Plan& plan, Bucket& bucket, const SharedContext& shared)
@@ -23,8 +25,7 @@ ActivePlan::ActivePlan(std::shared_ptr<const Plan> plan, Model& model, const Sha
 void ActivePlan::begin(bool workers_agree) {
   const bool group_differs = group_ != nullptr && !workers_agree;
   if (group_differs) group_->scatter_values();
-  if (slowmo_ && !workers_agree) write_slowmo_share();
-  if (slowmo_) slowmo_->set_anchor(workers_agree);
+  set_slowmo_anchor(workers_agree);
   for_each_algorithm(&Algorithm::begin, workers_agree);
   if (group_differs) group_->gather();
 }
@@ -48,18 +49,36 @@ std::unique_ptr<ActivePlan> ActivePlan::switch_to(std::shared_ptr<const Plan> ne
 
 void ActivePlan::restart() {
   for_each_algorithm(&Algorithm::restart);
-  if (slowmo_) slowmo_->set_anchor(/*workers_agree=*/true);
+  set_slowmo_anchor(/*workers_agree=*/true);
 }
 
-void ActivePlan::step(double lr, const float* skip_flag) {
+void ActivePlan::recover() {
+  set_slowmo_anchor(/*workers_agree=*/false);
+  for_each_algorithm(&Algorithm::recover);
+}
+
+void ActivePlan::set_slowmo_anchor(bool workers_agree) {
+  if (!slowmo_) return;
+  if (!workers_agree) write_slowmo_share();
+  slowmo_->set_anchor(workers_agree);
+}
+
+void ActivePlan::step(double lr, const float* skip_flag, StepParts wanted) {
   select_gradients(lr, skip_flag);
+  bool is_interrupted = false;
   for (auto& [optimizer, context, algorithm] : parts_) {
-    algorithm->local_step(lr);
-    if (has_round()) algorithm->communicate(lr);
-    if (optimizer) optimizer->after_mixing(context.pass, lr);
+    // Without mixing, the push-sum weight is that of an interrupted round, and must not count.
+    if (wanted.local) algorithm->local_step(wanted.mixing ? lr : lr * algorithm->weight());
+    try {
+      if (wanted.mixing && !is_interrupted && has_round()) algorithm->communicate(lr);
+    } catch (const WorkerFailure&) {
+      is_interrupted = true;
+    }
+    if (optimizer && wanted.local) optimizer->after_mixing(context.pass, lr);
     context.run();
   }
-  if (slowmo_ && shared_.step.number % plan_->slowmo->period == 0) {
+  if (is_interrupted) throw WorkerFailure();
+  if (wanted.mixing && slowmo_ && shared_.step.number % plan_->slowmo->period == 0) {
     for_each_algorithm(&Algorithm::finish_rounds);
     write_slowmo_share();
     slowmo_->update(lr);

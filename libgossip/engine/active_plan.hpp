@@ -26,9 +26,18 @@ class ActivePlan {
   /// Is called when all workers' tensors have been set to one value, with no round in flight.
   void restart();
 
+  /// Collective. Is called in place of `begin` after a failure.
+  void recover();
+
+  /// The two halves of a step. After a failure they may be taken under different plans.
+  struct StepParts {
+    bool local = true;
+    bool mixing = true;
+  };
   /// Takes the shared context's step. It has no gradients if the worker is idle, or if `skip_flag`
-  /// points to a nonzero float in the back end's memory.
-  void step(double lr, const float* skip_flag);
+  /// points to a nonzero float in the back end's memory. Even if it throws a WorkerFailure, it has
+  /// taken the local half.
+  void step(double lr, const float* skip_flag, StepParts wanted);
   void update_step_counts();
 
   /// Calls a hook of each bucket's algorithm, and runs the work that it adds.
@@ -61,6 +70,7 @@ class ActivePlan {
         context.plan.outer ? make_outer_optimizer(context) : context.plan.method->make(context);
   };
 
+  void set_slowmo_anchor(bool workers_agree);
   [[nodiscard]] bool has_round() const;
   void select_gradients(double& lr, const float* skip_flag);
   /// Returns the trainer's gradients, unless they must be skipped for not being finite.

@@ -2,6 +2,7 @@
 #include "libgossip/engine/replica.hpp"
 
 #include <gossip/buffers.hpp>
+#include <gossip/error.hpp>
 #include <gossip/util/checksum.hpp>
 
 namespace gossip {
@@ -19,7 +20,8 @@ bool is_same_everywhere(Communicator& world, double value) {
 void Replica::swap_in_average() {
   require_own_values("swap in the average model");
   const Buffer scratch = backend_->allocate(backend_->layout().bytes());
-  const Buffer mean = average_on_host(scratch);
+  Buffer mean;
+  run_collective([&] { mean = average_on_host(scratch); });
   if (scratch.device().is_cuda()) {
     // The mean waits on the host, so a GPU needs room for only one more model.
     backend_->assign(flat(scratch), tensors().values());
@@ -43,23 +45,30 @@ void Replica::swap_out_average() noexcept {
 
 void Replica::adopt_average() {
   require_own_values("average the parameters");
-  active_->for_each_algorithm(&Algorithm::finish_rounds);
-  const Buffer mean = average();
-  backend_->assign(tensors().values(), flat(mean));
-  active_->restart();
+  run_collective([this] {
+    active_->for_each_algorithm(&Algorithm::finish_rounds);
+    const Buffer mean = average();
+    backend_->assign(tensors().values(), flat(mean));
+    active_->restart();
+  });
 }
 
 double Replica::distance_to_average() {
   begin_call("measure the consensus distance");
   const double own = backend_->squared_norm(flat(*own_values_) - tensors().values());
-  return world_.all_reduce(own) / world_.size();
+  const double sum = world_.all_reduce(own);  // A failure in this call changes the size.
+  return sum / world_.size();
 }
 
 void Replica::broadcast_values(int root) {
   require_own_values("broadcast the parameters");
-  std::vector<float> values = values_of(tensors().parameters(), options_.stream);
-  world_.broadcast(std::span(values), root);
-  restart_from(values);
+  const std::vector<float> own = values_of(tensors().parameters(), options_.stream);
+  world_.retry_on_failure(root, [&](int source) {
+    restart_with(own, [&](std::vector<float> values) {
+      world_.broadcast(std::span(values), source);
+      restart_from(values);
+    });
+  });
 }
 
 // Workers that differ restart from their mean, and then get their own values back, as if the
@@ -67,13 +76,27 @@ void Replica::broadcast_values(int root) {
 void Replica::reset_state() {
   require_own_values("reset the state");
   const std::vector<Parameter>& parameters = tensors().parameters();
-  std::vector<float> own = values_of(parameters, options_.stream);
-  if (shares_one_model(plan())) world_.broadcast(std::span(own));
-  if (group_ && !shares_one_model(plan())) group_->members().broadcast(std::span(own));
-  if (is_same_everywhere(world_, Checksum().add(std::span(own)).value())) return restart_from(own);
-  set_values(parameters, own, options_.stream);
-  restart_from(mean_of(world_, parameters, options_.stream));
-  set_values(parameters, own, options_.stream);
+  restart_with(values_of(parameters, options_.stream), [&](std::vector<float> own) {
+    if (shares_one_model(plan())) world_.broadcast(std::span(own));
+    if (group_ && !shares_one_model(plan())) group_->members().broadcast(std::span(own));
+    if (is_same_everywhere(world_, Checksum().add(std::span(own)).value()))
+      return restart_from(own);
+    set_values(parameters, own, options_.stream);
+    restart_from(mean_of(world_, parameters, options_.stream));
+    set_values(parameters, own, options_.stream);
+  });
+}
+
+void Replica::restart_with(const std::vector<float>& own,
+                           const std::function<void(std::vector<float>)>& work) {
+  world_.retry_on_failure([&] {
+    try {
+      run_collective([&] { work(own); });
+    } catch (const WorkerFailure&) {
+      set_values(tensors().parameters(), own, options_.stream);
+      throw;
+    }
+  });
 }
 
 void Replica::restart_from(std::span<const float> values) {
@@ -93,7 +116,15 @@ void Replica::compare_replicas() {
 
 void Replica::broadcast_optimizer_state(int root) {
   begin_call("broadcast the state");
-  world_.broadcast(std::span(&lr, 1), root);  // This also checks the root.
+  world_.retry_on_failure(root, [this](int source) {
+    run_collective([&] {
+      world_.broadcast(std::span(&lr, 1), source);
+      broadcast_local_state(source);
+    });
+  });
+}
+
+void Replica::broadcast_local_state(int root) {
   const int source = root / options_.group_size;
   for (const auto& [name, entry] : model_->state.all_vectors()) {
     if (entry.lifetime == Lifetime::optimizer) broadcast(channels_->workers, entry.buffer, source);

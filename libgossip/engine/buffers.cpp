@@ -25,10 +25,12 @@ void set_values(const std::vector<Parameter>& buffers, std::span<const float> va
   }
 }
 
-std::vector<float> mean_of(Communicator& world, const std::vector<Parameter>& buffers,
-                           Stream stream) {
+namespace {
+
+/// Collective. `mean` holds this worker's values at first.
+void average_values(Communicator& world, const std::vector<Parameter>& buffers,
+                    std::vector<float>& mean) {
   require_same_tensors(world, buffers);
-  std::vector<float> mean = values_of(buffers, stream);
   std::vector<std::span<float>> parts;
   std::vector<std::uint32_t> checksums;
   for (std::span<float> rest = mean; const Parameter& buffer : buffers) {
@@ -48,6 +50,17 @@ std::vector<float> mean_of(Communicator& world, const std::vector<Parameter>& bu
   for (auto sum = sums.begin(); const std::span<float> part : parts) {
     for (float& value : part) value = static_cast<float>(*sum++ / world.size());
   }
+}
+
+}  // namespace
+
+std::vector<float> mean_of(Communicator& world, const std::vector<Parameter>& buffers,
+                           Stream stream) {
+  std::vector<float> mean;
+  world.retry_on_failure([&] {
+    mean = values_of(buffers, stream);
+    average_values(world, buffers, mean);
+  });
   return mean;
 }
 

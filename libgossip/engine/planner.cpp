@@ -19,7 +19,7 @@ StateLayout state_of(const std::shared_ptr<const Plan>& plan) {
   const std::unique_ptr<Backend> backend = make_cpu_backend(Layout(std::vector<std::size_t>{0}));
   Tensors tensors(*backend, {Parameter{}});
   Model model(tensors, {});
-  Channels unconnected{Communicator(nullptr), {nullptr, 0}, {nullptr, 0}};
+  Channels unconnected{Communicator(nullptr), {nullptr, 0, nullptr}, {nullptr, 0, nullptr}};
   Step step;
   Monitor monitor(*backend, *plan, 0, step.number);
   const ActivePlan trial(plan, model, {unconnected, monitor, step}, nullptr);
@@ -104,6 +104,13 @@ void tune_on_rank_0(Communicator& world, Plan& plan, std::size_t largest_tensor)
 
 }  // namespace
 
+void require_min_workers(const Options& options, int workers) {
+  if (workers >= options.min_workers) return;
+  throw InputError(fmt::format("min_workers is {}, but there are only {}; lower it, or start more",
+                               options.min_workers, workers),
+                   Error::Scope::all_workers);
+}
+
 int ranks_per_node(Communicator& world) {
   const int size = world.all_reduce(world.local_size(), Reduction::max);
   world.propagate_errors([&] {
@@ -142,12 +149,39 @@ std::shared_ptr<const Plan> agree_on_plan(Communicator& world, const Options& op
   return plan;
 }
 
+std::shared_ptr<const Plan> agree_on_plan_or_fall_back(Communicator& world, const Options& options,
+                                                       Role role, const Backend& backend) {
+  std::vector<Options> candidates(4, options);
+  for (Options& fallback : std::span(candidates).subspan(1)) fallback.peers.reset();
+  candidates[2].topology = "exponential";
+  candidates[3].topology = "ring";
+  candidates[2].mixing = candidates[3].mixing = "auto";
+
+  std::string reason;
+  for (const Options& candidate : candidates) {
+    try {
+      auto plan = std::make_shared<Plan>(*agree_on_plan(world, candidate, role, backend));
+      if (reason.empty()) return plan;
+      plan->warnings.push_back(fmt::format(
+          "the {} remaining workers fall back to topology '{}' with its default peers, because {}",
+          world.size(), candidate.topology.text(), reason));
+      return plan;
+    } catch (const InputError& error) {
+      if (reason.empty()) reason = error.what();
+    }
+  }
+  throw InputError(
+      fmt::format("the {} remaining workers cannot continue: {}", world.size(), reason),
+      Error::Scope::all_workers);
+}
+
 ResolvedOptions check_options(const Options& options, int workers, bool for_mixer) {
   ScheduleCache schedules;
   const auto plan = std::make_shared<Plan>(
       make_plan(options, for_mixer ? Role::mixer : Role::optimizer, 0, workers, schedules));
   const int distinct = plan->schedule ? plan->schedule->representative_workers() : 1;
   for (int worker = 0; worker < distinct; ++worker) plan->method->check(*plan, worker);
+  require_min_workers(options, workers);
   plan->state = state_of(plan);
   return resolved_options_of(*plan);
 }

@@ -11,6 +11,8 @@ namespace gossip {
 /// InputError that names the tensor. Names may differ, as long as they show no other order.
 void require_same_tensors(Communicator& world, const std::vector<Parameter>& tensors);
 
+void require_min_workers(const Options& options, int workers);
+
 /// Collective. Returns the group size that `Options::whole_node` stands for.
 int ranks_per_node(Communicator& world);
 
@@ -18,5 +20,11 @@ int ranks_per_node(Communicator& world);
 /// any one of them, all throw the same error.
 std::shared_ptr<const Plan> agree_on_plan(Communicator& world, const Options& options, Role role,
                                           const Backend& backend);
+
+/// Collective. Acts as `agree_on_plan`, for the workers that are left after a failure. If the graph
+/// does not allow their number, the plan has a warning and the first of these that works: the same
+/// topology with its default peers, "exponential", and "ring".
+std::shared_ptr<const Plan> agree_on_plan_or_fall_back(Communicator& world, const Options& options,
+                                                       Role role, const Backend& backend);
 
 }  // namespace gossip

@@ -11,17 +11,6 @@
 namespace gossip {
 namespace {
 
-/// Collective. Waiting for flags must not synchronise the workers more often than their algorithm.
-FlagAllReduce make_flags(const Communicator& world, const Plan& plan) {
-  constexpr int max_for_local_steps = 8;  // More would delay a stop for too long.
-  const Options& options = plan.options;
-  // On a slow link a flag queues behind a delayed hop, which has this many steps to arrive.
-  const std::int64_t hops = plan.outer ? hops_per_outer_step(plan, *plan.outer) : 0;
-  const auto delay = static_cast<int>(hops > 0 ? ceil_div(plan.outer->delay, hops) : 0);
-  return {duplicate(world), std::max({options.staleness > 0 ? options.staleness + 2 : 1, delay,
-                                      std::min(options.local_steps, max_for_local_steps)})};
-}
-
 /// Collective.
 Communicator every_nth(const Communicator& world, int first, int stride, int count) {
   std::vector<int> ranks(count);
@@ -31,11 +20,23 @@ Communicator every_nth(const Communicator& world, int first, int stride, int cou
 
 }  // namespace
 
+std::shared_ptr<Replica> Replica::make(Communicator world, const std::vector<Parameter>& parameters,
+                                       const Options& options, Role role) {
+  std::shared_ptr<Replica> replica;
+  world.retry_on_failure([&] {
+    replica.reset();
+    replica = std::make_shared<Replica>(world, parameters, options, role);
+  });
+  return replica;
+}
+
 Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, Options options,
                  Role role)
     : world_(std::move(world)), options_(std::move(options)), role_(role) {
   if (role == Role::optimizer) lr = options_.lr;
   world_.require_agreement(shared_values(options_));
+  if (recovery().failed_ranks().empty()) require_min_workers(options_, world_.size());
+  if (continues_on_failure(options_)) enable_recovery();
   require_same_tensors(world_, parameters);
   if (options_.group_size == Options::whole_node) options_.group_size = ranks_per_node(world_);
   BackendRequest request{.device = {},
@@ -61,8 +62,9 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
     }
   });
   connect(*plan, request);
+  step_ = {.common_lr = options_.lr};
   activate(plan);
-  flags_ = make_flags(world_, *plan);
+  flags_.emplace(duplicate(world_), flag_slack(*plan));
 
   if (options_.broadcast_parameters && world_.size() > 1) {
     const Buffer start = copy_of_values();
@@ -109,12 +111,21 @@ void Replica::connect(const Plan& first_plan, const BackendRequest& request) {
 }
 
 void Replica::activate(std::shared_ptr<const Plan> next) {
-  step_ = {.common_lr = options_.lr};
   world_.propagate_errors([&] {
     active_ = std::make_unique<ActivePlan>(std::move(next), *model_,
                                            SharedContext{*channels_, *monitor_, step_},
                                            group_ ? &*group_ : nullptr);
   });
+}
+
+int Replica::flag_slack(const Plan& plan) {
+  constexpr int max_for_local_steps = 8;  // More would delay a stop for too long.
+  const Options& options = plan.options;
+  // On a slow link a flag queues behind a delayed hop, which has this many steps to arrive.
+  const std::int64_t hops = plan.outer ? hops_per_outer_step(plan, *plan.outer) : 0;
+  const auto delay = static_cast<int>(hops > 0 ? ceil_div(plan.outer->delay, hops) : 0);
+  return std::max({options.staleness > 0 ? options.staleness + 2 : 1, delay,
+                   std::min(options.local_steps, max_for_local_steps)});
 }
 
 Replica::~Replica() {
@@ -127,7 +138,9 @@ void Replica::shut_down() noexcept {
   // memory. And an asynchronous peer gets its answer only if this worker polls for its request.
   const bool must_wait =
       plan().method->asynchronous ? may_have_requests_ : backend_->device().is_cuda();
-  if (!must_wait || std::exchange(abandoned_, true) || std::uncaught_exceptions() > 0) return;
+  if (!must_wait || is_outdated() || std::exchange(abandoned_, true) ||
+      std::uncaught_exceptions() > 0)
+    return;
   const ShutdownScope shutdown(transport());
   try {
     active_->shut_down();
@@ -173,12 +186,19 @@ StepResult Replica::join() {
 
 bool Replica::advance(bool idle, const float* skip_flag) {
   const bool asynchronous = plan().method->asynchronous;
-  ++step_.number;
   step_.idle = idle;
-  active_->step(lr, skip_flag);
-  may_have_requests_ = asynchronous;
-  const std::optional<FlagAllReduce::Flags> result = asynchronous ? flags_->poll() : flags_->step();
-  unreported_flags_ |= static_cast<std::uint32_t>(result.value_or(0));
+  std::optional<FlagAllReduce::Flags> result;
+  if (continues_on_failure(options_)) {
+    result = step_despite_failures(skip_flag);
+  } else {
+    refuse_outdated_plan();
+    transport().begin_step(++step_.number);
+    active_->step(lr, skip_flag, {});
+    may_have_requests_ = asynchronous;
+    result = asynchronous ? flags_->poll() : flags_->step();
+  }
+  unreported_flags_ |=
+      static_cast<std::uint32_t>(result.value_or(0)) | std::exchange(collected_flags_, 0);
   return result && (*result & still_working) == 0;
 }
 
@@ -187,6 +207,7 @@ StepResult Replica::report(double waited_before) {
   StepResult result{bits - std::exchange(bits_reported_, bits), seconds_waited() - waited_before,
                     std::exchange(unreported_flags_, 0), step_.number};
   monitor_->report(result);
+  report_failures(result);
   return result;
 }
 
@@ -200,7 +221,11 @@ double Replica::seconds_waited() const {
 }
 
 std::uint32_t Replica::collect_flags() {
-  return std::exchange(unreported_flags_, 0) | static_cast<std::uint32_t>(flags_->wait_all());
+  run_collective([this] {
+    if (is_outdated()) return collect_interrupted_flags();  // The average is swapped in.
+    collected_flags_ |= static_cast<std::uint32_t>(flags_->wait_all());
+  });
+  return std::exchange(unreported_flags_, 0) | std::exchange(collected_flags_, 0);
 }
 
 void Replica::wait_all() {
@@ -214,17 +239,37 @@ std::shared_ptr<const Plan> Replica::plan_for(std::optional<int> peers) {
   if (plans_.contains(peers)) return plans_[peers];
   Options options = options_;
   options.peers = peers;
-  return plans_[peers] = agree_on_plan(world_, options, role_, *backend_);
+  if (world_.size() == initial_workers_ || !continues_on_failure(options_))
+    return plans_[peers] = agree_on_plan(world_, options, role_, *backend_);
+  // Only a failure justifies another graph, so what all workers could not have used is refused.
+  if (peers != options_.peers && !options.topology.object())
+    world_.propagate_errors(
+        [&] { check_options(options, initial_workers_, role_ == Role::mixer); });
+  return plans_[peers] = agree_on_plan_or_fall_back(world_, options, role_, *backend_);
 }
 
 void Replica::set_peers(int peers) {
   require_own_values("change the peers");
-  std::shared_ptr<const Plan> next = plan_for(peers);
-  if (resolved_options_of(*next).peers == resolved_options_of(plan()).peers) return;
-  failure_ = "a change of peers has failed";  // It stays set if the switch throws.
-  active_ = active_->switch_to(std::move(next));
+  run_collective([&] {
+    const std::shared_ptr<const Plan> next = plan_for(peers);
+    const ResolvedOptions wanted = resolved_options_of(*next);
+    const ResolvedOptions current = resolved_options_of(plan());
+    if (wanted.peers == current.peers && wanted.topology == current.topology) return;
+    replace_plan("a change of peers has failed", [&] { active_ = active_->switch_to(next); });
+    requested_peers = peers;
+  });
+}
+
+void Replica::replace_plan(const char* error, const std::function<void()>& work) {
+  failure_ = error;
+  try {
+    work();
+  } catch (const WorkerFailure&) {
+    failure_.clear();  // The recovery replaces the plan again.
+    generation_ = dismantled;
+    throw;
+  }
   failure_.clear();
-  requested_peers = peers;
 }
 
 void Replica::set_step(std::int64_t steps_taken) {
@@ -245,11 +290,12 @@ void Replica::persist(Archive& archive) {
 
 void Replica::reload(std::shared_ptr<const Plan> next, const std::function<void()>& load) {
   wait_all();
-  FlagAllReduce flags = make_flags(world_, *plan_for(options_.peers));
+  FlagAllReduce flags(duplicate(world_), flag_slack(*plan_for(options_.peers)));
   // Moving a State keeps its memory in place, so the old plan's references stay valid.
   auto old = std::tuple(std::exchange(*flags_, std::move(flags)),
                         std::exchange(model_->state, State(model_->whole.backend())),
                         std::move(active_), step_, std::exchange(bits_reported_, bits_sent()));
+  step_ = {.common_lr = options_.lr};
   try {
     activate(std::move(next));
     load();
@@ -257,8 +303,14 @@ void Replica::reload(std::shared_ptr<const Plan> next, const std::function<void(
     std::tie(*flags_, model_->state, active_, step_, bits_reported_) = std::move(old);
     throw;
   }
-  unreported_flags_ |= static_cast<std::uint32_t>(std::get<FlagAllReduce>(old).wait_all());
   backend_->wait();  // Queued kernels may still use the old state.
+  auto& old_flags = std::get<FlagAllReduce>(old);
+  try {
+    collected_flags_ |= static_cast<std::uint32_t>(old_flags.wait_all());
+  } catch (const WorkerFailure&) {
+    *flags_ = std::move(old_flags);  // The recovery collects what has been raised.
+    throw;
+  }
   monitor_->clear();
   flags_->resume();
 }

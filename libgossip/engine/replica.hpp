@@ -15,6 +15,9 @@ namespace gossip {
 /// can be replaced while the buckets and channels stay.
 class Replica {
  public:
+  /// Collective. Constructs a replica, on the surviving workers if one fails meanwhile.
+  static std::shared_ptr<Replica> make(Communicator world, const std::vector<Parameter>& parameters,
+                                       const Options& options, Role role);
   Replica(Communicator world, const std::vector<Parameter>& parameters, Options options, Role role);
   ~Replica();
 
@@ -33,6 +36,10 @@ class Replica {
   /// Starts a call that reads or changes this worker's own parameters. If it throws, nothing has
   /// changed. `action` completes "cannot ...".
   void require_own_values(const char* action);
+
+  /// Collective. Acts as `Communicator::retry_on_failure`, and first rebuilds the plan in operation
+  /// if workers have failed. Every collective call of a replica is made inside this.
+  void run_collective(const std::function<void()>& work);
 
   // Averages and broadcasts, which are collective, except for `swap_out_average`.
 
@@ -81,8 +88,13 @@ class Replica {
 
   /// Collective. Opens the channels, and cuts this rank's tensors into buckets.
   void connect(const Plan& first_plan, const BackendRequest& request);
-  /// Collective.
+  /// Collective. Builds a plan in operation around the current state.
   void activate(std::shared_ptr<const Plan> next);
+  /// Runs `work`, which dismantles the plan in operation. If it throws, later calls report `error`.
+  void replace_plan(const char* error, const std::function<void()>& work);
+  /// Returns the steps that may pass before a flag is read, so that waiting for flags does not
+  /// synchronise the workers more often than their algorithm does.
+  static int flag_slack(const Plan& plan);
   /// Takes a step. Returns true if all workers have turned out to be idle.
   bool advance(bool idle, const float* skip_flag = nullptr);
   StepResult report(double waited_before);
@@ -95,7 +107,30 @@ class Replica {
   /// Starts a call that uses the device. If it throws an InputError, nothing has changed.
   void begin_call(const char* action);
 
+  // continuing.cpp defines these, which serve `on_failure = "continue"`.
+
+  [[nodiscard]] Recovery& recovery() const { return *world_.state().recovery; }
+  /// Returns true if the plan in operation was made before the latest failure.
+  [[nodiscard]] bool is_outdated() const { return generation_ != transport().generation; }
+  /// Another optimizer may have continued after a failure that this one was told to stop at.
+  void refuse_outdated_plan() const;
+  void enable_recovery();
+  /// Takes the step's two halves, whatever fails, and returns the flags that end in it.
+  std::optional<FlagAllReduce::Flags> step_despite_failures(const float* skip_flag);
+  /// Collective. Replaces the plan in operation with one for the surviving workers.
+  void rebuild();
+  /// Collective. Collects the flags of a reduction that a failure has interrupted.
+  void collect_interrupted_flags();
+  /// Collective. Gives the workers that need it the shared model of one that has the latest step.
+  void restore_shared_model(int leader, bool needs_it);
+  /// Returns the optimizer's state that is the same on all workers that share one model.
+  [[nodiscard]] std::vector<Buffer> shared_state() const;
+  std::uint32_t checksum_of_shared_model();
+  void report_failures(StepResult& result);
+
   Buffer copy_of_values();
+  /// Collective. Gives every worker the local optimizer's state of `root`.
+  void broadcast_local_state(int root);
   /// Collective. Broadcasts floats from the back end's memory.
   void broadcast(Communicator& ranks, const Buffer& floats, int root);
   /// Collective. Returns the average model in host memory. `scratch` is a flat model of zeros on
@@ -103,6 +138,10 @@ class Replica {
   Buffer average_on_host(const Buffer& scratch);
   /// Collective. Records a warning if workers that should share one model do not.
   void compare_replicas();
+  /// Collective. Acts as `run_collective`, and passes `work` a copy of the tensors' `own` values.
+  /// An interrupted attempt restores those values, since they may have just been loaded.
+  void restart_with(const std::vector<float>& own,
+                    const std::function<void(std::vector<float>)>& work);
   /// Collective. Finishes the rounds in flight, and restarts the algorithm from a common model.
   void restart_from(std::span<const float> values);
 
@@ -125,6 +164,20 @@ class Replica {
   std::optional<Buffer> own_values_;  // It keeps the tensors while the average is swapped in.
   std::string failure_;               // If it is not empty, it says why this object is unusable.
   bool abandoned_ = false;
+
+  // These serve the recovery from failures.
+  const int initial_workers_ = world_.size() + static_cast<int>(recovery().failed_ranks().size());
+  /// The transport's generation for which the plan in operation was made, or else `dismantled`.
+  int generation_ = transport().generation;
+  static constexpr int dismantled = -1;
+  /// The `Recovery::current_step` whose mixing half was last applied in full.
+  std::int64_t last_mixed_step_ = 0;
+  /// It shows whether the trainer has edited a model that the recovery is going to replace.
+  std::optional<std::uint32_t> checksum_after_missed_step_;
+  /// Flags wait here until the collective that has found them has completed on all workers.
+  std::uint32_t collected_flags_ = 0;
+  std::size_t failures_reported_ = recovery().failures_reported;
+  std::vector<std::string> unreported_warnings_;
 
   // These serve asynchronous algorithms.
   bool may_have_requests_ = false;

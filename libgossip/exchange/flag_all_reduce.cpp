@@ -11,17 +11,33 @@ constexpr Purpose flag_purpose{"the all-reduce of flags"};
 }  // namespace
 
 FlagAllReduce::FlagAllReduce(const Communicator& world, int slack)
-    : world_(world),
-      channel_(open_channel(world)),
-      hops_(static_cast<int>(std::bit_width(static_cast<unsigned>(world.size() - 1)))),
-      steps_per_hop_(std::max({1, slack, steps_per_reduction / std::max(1, hops_)})) {}
+    : world_(world), channel_(open_channel(world)) {
+  restart(slack);
+}
+
+FlagAllReduce::Flags FlagAllReduce::restart(int slack) {
+  const Flags undelivered = raised_ | collected_ | (hop_ > 0 ? known_ : 0);
+  hops_ = static_cast<int>(std::bit_width(static_cast<unsigned>(world_.size() - 1)));
+  steps_per_hop_ = std::max({1, slack, steps_per_reduction / std::max(1, hops_)});
+  total_hops_ = hop_ = steps_in_hop_ = 0;
+  in_flight_ = false;
+  raised_ = known_ = collected_ = 0;
+  // An interrupted transfer may still use the old memory.
+  outgoing_ = Buffer::on_host(sizeof(Flags));
+  incoming_ = Buffer::on_host(sizeof(Flags));
+  send_ = {};
+  receive_ = {};
+  return undelivered;
+}
 
 std::optional<FlagAllReduce::Flags> FlagAllReduce::step() {
   if (hops_ == 0) return std::exchange(raised_, 0);
   if (++steps_in_hop_ < steps_per_hop_) return std::nullopt;
   steps_in_hop_ = 0;
   const std::optional<Flags> result = finish_hop();
+  collected_ = result.value_or(0);  // A failure in the next line must not lose the result.
   start_hop();
+  collected_ = 0;
   return result;
 }
 
@@ -40,13 +56,13 @@ FlagAllReduce::Flags FlagAllReduce::wait_all() {
   // Any reduction that some worker has begun is finished, and one more collects the newest flags.
   const std::int64_t begun = world_.all_reduce(total_hops_, Reduction::max);
   const std::int64_t end = ((begun + hops_ - 1) / hops_ + 1) * hops_;
-  Flags flags = finish_hop().value_or(0);
+  collected_ |= finish_hop().value_or(0);
   while (total_hops_ < end) {
     start_hop();
-    flags |= finish_hop().value_or(0);
+    collected_ |= finish_hop().value_or(0);
   }
   steps_in_hop_ = 0;
-  return flags;
+  return std::exchange(collected_, 0);
 }
 
 void FlagAllReduce::persist(Archive& archive, Flags mask) {

@@ -27,6 +27,15 @@ class FlagAllReduce {
   /// Collective. Returns all flags that have been raised, and not yet returned on this worker.
   Flags wait_all();
 
+  /// Starts again on the workers that are left after a failure. Returns the flags that this worker
+  /// knows of, and that it has not returned yet.
+  Flags restart(int slack);
+  /// Takes note that an interrupted reduction has been reported with this result all the same.
+  void mark_as_returned(Flags result) {
+    known_ &= ~result;
+    collected_ &= ~result;
+  }
+
   /// Saves or loads the progress, with only the flags in `mask`. Load only into a new object.
   void persist(Archive& archive, Flags mask);
   /// Sends the hop that was in flight again, once all workers have loaded.
@@ -44,16 +53,17 @@ class FlagAllReduce {
 
   Communicator world_;
   Channel channel_;
-  int hops_;
-  int steps_per_hop_;
+  int hops_ = 0;
+  int steps_per_hop_ = 1;
   int hop_ = 0;  // This many hops of the current reduction have been started.
   std::int64_t total_hops_ = 0;
   bool in_flight_ = false;
   int steps_in_hop_ = 0;
-  Flags raised_ = 0;  // These wait for the next reduction.
-  Flags known_ = 0;   // These are known in the current reduction.
-  Buffer outgoing_ = Buffer::on_host(sizeof(Flags));
-  Buffer incoming_ = Buffer::on_host(sizeof(Flags));
+  Flags raised_ = 0;     // These wait for the next reduction.
+  Flags known_ = 0;      // These are known in the current reduction.
+  Flags collected_ = 0;  // These are results that have not been returned yet.
+  Buffer outgoing_;
+  Buffer incoming_;
   Transfer send_;
   Transfer receive_;
 };

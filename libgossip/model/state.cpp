@@ -28,13 +28,27 @@ void State::retain(const StateLayout& layout) {
 
 void State::reset_history() {
   const auto is_history = [](const Entry& entry) {
-    return entry.lifetime == Lifetime::history || entry.lifetime == Lifetime::resharded;
+    return entry.lifetime > Lifetime::scratch && entry.lifetime < Lifetime::optimizer;
   };
   for (const auto& [name, entry] : vectors_) {
     if (is_history(entry)) backend_->assign(flat(entry.buffer), {});
   }
   for (const auto& [name, entry] : numbers_) {
     if (is_history(entry)) std::ranges::fill(entry.buffer.as<double>(), entry.initial);
+  }
+}
+
+void State::drop_shared_history() {
+  const auto is_dropped = [](const auto& named) {
+    return named.second.lifetime <= Lifetime::history;
+  };
+  std::erase_if(vectors_, is_dropped);
+  std::erase_if(numbers_, is_dropped);
+  for (auto& [name, entry] : vectors_) {
+    if (entry.lifetime != Lifetime::own_history) continue;
+    const Buffer old = std::exchange(entry.buffer, backend_->allocate(entry.buffer.size()));
+    backend_->assign(flat(entry.buffer), flat(old));
+    backend_->wait();
   }
 }
 

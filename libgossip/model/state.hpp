@@ -14,6 +14,8 @@ enum class Lifetime {
   scratch,
   /// It survives an exact resume. `reset_state` reinitialises it.
   history,
+  /// It also survives the failure of another worker, because it does not depend on the graph.
+  own_history,
   /// It also survives a change in the number of workers, as the mean over the old workers for a
   /// vector, and as their maximum for a number.
   resharded,
@@ -51,6 +53,9 @@ class State {
   void retain(const StateLayout& layout);
   /// Gives the initial values to everything that does not survive `reset_state`.
   void reset_history();
+  /// Drops everything that does not survive a failure. Own history moves to new memory, because an
+  /// interrupted transfer may still write to the old.
+  void drop_shared_history();
   [[nodiscard]] bool is_finite() const;
   void persist(Archive& archive) const;
   /// Returns the name of an entry in a checkpoint.

@@ -2,6 +2,7 @@
 #include <gossip/torch.hpp>
 
 #include <torch/nn/modules/batchnorm.h>
+#include <torch/nn/modules/container/sequential.h>
 #include <torch/nn/modules/conv.h>
 #include <torch/nn/modules/linear.h>
 #include <torch/optim/sgd.h>
@@ -313,6 +314,35 @@ TEST_CASE("a parameter is averaged when it is frozen") {
       CHECK(first() == doctest::Approx(mean));
     });
   }
+}
+
+TEST_CASE("a module's optimizer saves, evaluates and is rebuilt although a worker fails") {
+  constexpr int workers = 3;
+  int failed_runs = 0;
+  for (std::int64_t call = 40; call < 900; call += 37) {
+    const ScratchFolder folder;
+    const auto train = [&](const Communicator& world) {
+      const torch::nn::Sequential module(torch::nn::Linear(4, 4), torch::nn::BatchNorm1d(4));
+      TorchOptimizer optimizer(world, *module, {.on_failure = "continue"});
+      std::size_t failures = 0;
+      for (int step = 1; step <= 6; ++step) {
+        optimizer.zero_grad();
+        module.ptr()->forward(torch::randn({8, 4})).square().mean().backward();
+        failures += optimizer.step().failed_ranks.size();
+        if (step == 1) optimizer.save(folder.path());
+        if (step == 2) module->parameters()[1].set_requires_grad(false);
+        if (step == 4) CHECK(optimizer.load(folder.path()).value().warnings.size() <= 1);
+      }
+      CHECK(failures + world.size() == workers);
+      const auto average = optimizer.averaged();
+      Communicator all = world;
+      const std::vector<float> sums = all.all_gather(module->buffers()[0].sum().item<float>());
+      CHECK(std::ranges::count(sums, sums[0]) == std::ssize(sums));
+      if (world.rank() == 0 && world.size() < workers) ++failed_runs;
+    };
+    simulate(workers, train, std::nullopt, {{.rank = 0, .call = call}});
+  }
+  CHECK(failed_runs > 10);
 }
 
 }  // namespace gossip::test

@@ -31,6 +31,12 @@ class PackageTest(package.ExamplesTest):
         self.assertIn("the weight is", self.call(BIN / "adamw-emulated", ranks=2).stdout)
 
     @full_only
+    def test_the_fault_tolerant_example(self):
+        self.assertIn(
+            "5.5 on 1 workers", self.call(self.example("fault-tolerant") / "fault_tolerant").stdout
+        )
+
+    @full_only
     def test_a_shared_library(self):
         flags = (
             "-DBUILD_SHARED_LIBS=ON",

@@ -1,4 +1,4 @@
-"""Tests recovery when a rank is killed while it trains on real data."""
+"""Tests the accuracy that a run on real data reaches after it has lost workers."""
 
 import os
 import signal
@@ -29,3 +29,12 @@ class RecoveryTest(ProgramTest):
             self.assertAlmostEqual(*accuracies, delta=0.01)
             if slots == 4:
                 self.assertEqual(run.timeless(), undisturbed.timeless())
+
+    def test_losing_two_of_eight_workers_costs_under_half_a_point(self):
+        methods = ("--algorithm sgp", "--algorithm allreduce", "--compressor int4")
+        for method in methods[: None if FULL else 1]:
+            flags = ("--workers", 8, *method.split(), "--on-failure", "continue")
+            runs = self.train(*flags), self.train(*flags, "--fail", "0@300", "--fail", "5@700")
+            undisturbed, disturbed = (run.summary["test_accuracy"] for run in runs)
+            print(f"{method}: {disturbed} beside {undisturbed}")
+            self.assertAlmostEqual(disturbed, undisturbed, delta=0.005)

@@ -15,6 +15,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <future>
 #include <thread>
 
@@ -26,9 +27,9 @@ namespace {
 /// out on it. An object of this class must never be destroyed.
 class MpiMainThread {
  public:
-  /// Throws a PeerError if MPI is not running after `seconds`.
-  void wait_until_started(double seconds) const {
-    if (!has_started(seconds)) {
+  /// Throws a PeerError unless MPI is running. The caller has waited `seconds` for that.
+  void require_started(double seconds) const {
+    if (!has_started()) {
       throw PeerError(
           fmt::format("MPI did not start within {} s, because some rank is dead, stopped or very "
                       "slow; check that every rank runs, or raise the timeout",
@@ -62,8 +63,11 @@ class MpiMainThread {
   }};
 };
 
+constexpr int peer_lost = 4;  // This is the exit status of a job that has lost a rank.
+
 // These are never destroyed, because static destructors run during or after MPI_Finalize.
 Communicator* world_communicator = nullptr;
+MpiTransport* world_transport = nullptr;
 MpiMainThread* main_thread = nullptr;
 
 // A forked child shares MPI's connections with its parent, and would corrupt them by using them.
@@ -86,27 +90,42 @@ bool mpi_is_running() {
   return mpi_flag(MPI_Initialized) && !mpi_flag(MPI_Finalized);
 }
 
+bool was_excluded() {
+  return world_transport != nullptr && world_transport->progresses_in_background() &&
+         MpiTransport::was_excluded();
+}
+
+/// Tells `gossip launch` that the job has ended. With fault tolerance mpirun cannot: it waits for a
+/// frozen rank for ever, and reports success even if all ranks have been killed.
+void report_end_of_job(int status) {
+  const char* const path = std::getenv(exit_file_variable);
+  if (path == nullptr || was_excluded()) return;
+  std::fflush(nullptr);
+  std::ofstream(path, std::ios::app) << status << '\n';
+}
+
 // MPI_Finalize waits for all ranks without a timeout, so it is called only after a barrier has
 // shown that all ranks are exiting. Otherwise the launcher ends the job when this process exits.
 void finalize_at_exit(int status, void* /*unused*/) {
-  // Without an abort, MPICH's launcher would kill the missing rank and then report success.
-  constexpr int peer_lost = 4;
   if (is_forked_child() || !mpi_is_running()) return;
   if (status == 0 && MpiTransport::failed_at_exit()) abort_job(peer_lost);
-  if (MpiTransport::any_failed()) return;
+  if (MpiTransport::any_failed()) return report_end_of_job(status == 0 ? peer_lost : status);
   try {
     if (world_communicator != nullptr) {
-      Communicator::State& state = world_communicator->state();
-      const ShutdownScope shutdown(*state.transport, /*enabled=*/status == 0);
+      const ShutdownScope shutdown(*world_transport, /*enabled=*/status == 0);
       if (status != 0) world_communicator->set_timeout(MpiTransport::error_exit_timeout);
-      state.collectives = Channel(state.transport, Communicator::State::shutdown_channel);
-      world_communicator->barrier();
+      final_barrier(*world_communicator);
       // A rank may have frozen or timed out since it entered that barrier, so all confirm again.
       // Otherwise MPI_Finalize would hang, or would crash Open MPI 4's mpirun during the abort.
-      world_communicator->barrier();
+      final_barrier(*world_communicator);
+      report_end_of_job(status);
+      // With fault tolerance mpirun needs no MPI_Finalize, which may hang after a failure.
+      if (ulfm::is_on() && world_communicator->state().recovery->is_enabled())
+        return world_transport->stop_polling();
     }
     main_thread->finalize();
   } catch (const Error&) {
+    // Without an abort, MPICH's launcher would kill the missing rank and then report success.
     if (status == 0) abort_job(peer_lost);
   }
 }
@@ -157,7 +176,8 @@ void start_mpi(double timeout) {
     refuse_srun_without_plugin();
     main_thread = new MpiMainThread;
   }
-  main_thread->wait_until_started(timeout);
+  if (!main_thread->has_started(timeout)) report_end_of_job(peer_lost);
+  main_thread->require_started(timeout);
   // This handler is registered after MPI's own exit handlers, so it runs before them.
   static std::once_flag registered;
   std::call_once(registered, [] { on_exit(finalize_at_exit, nullptr); });
@@ -175,6 +195,8 @@ Communicator world_within(double timeout) {
   check_mpi(MPI_Comm_size(MPI_COMM_WORLD, &size), "MPI_Comm_size");
   refuse_separate_worlds(size);
   world_communicator = new Communicator(from_mpi(MPI_COMM_WORLD, timeout));
+  world_transport = dynamic_cast<MpiTransport*>(world_communicator->state().transport.get());
+  world_transport->owns_mpi = main_thread != nullptr;
   return *world_communicator;
 }
 
@@ -207,7 +229,10 @@ std::string mpi_library() {
 
 void abort_job(int status) {
   std::fflush(nullptr);
-  if (!is_forked_child() && mpi_is_running()) MPI_Abort(MPI_COMM_WORLD, status);
+  if (is_forked_child()) std::_Exit(status);
+  report_end_of_job(status);
+  // With fault tolerance, MPI_Abort ends only some ranks.
+  if (mpi_is_running() && !ulfm::is_on()) MPI_Abort(MPI_COMM_WORLD, status);
   std::_Exit(status);
 }
 

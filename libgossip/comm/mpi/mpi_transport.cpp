@@ -1,8 +1,5 @@
 #include "libgossip/comm/mpi/mpi_transport.hpp"
 
-#include "core/cuda/entry.hpp"
-
-#include <gossip/error.hpp>
 #include <gossip/launcher.hpp>
 
 #include <fmt/format.h>
@@ -11,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <numeric>
 
 namespace gossip {
 namespace {
@@ -24,20 +22,20 @@ constexpr int multiple_threads = 3;
 constexpr int no_gpu = -1;
 std::atomic<int> gpu_of_last_transfer = no_gpu;
 
-/// Every thread holds this while it polls MPI.
-std::optional<cuda::TransferScope> scope_for_gpu_transfers() {
-  const int gpu = gpu_of_last_transfer;
-  if (gpu == no_gpu || CudaExitHook::have_run()) return std::nullopt;
-  return std::optional<cuda::TransferScope>(std::in_place, Device::cuda(gpu));
-}
-
 // A rank that has waited for less than this reports itself as running to a stall inspector.
 constexpr double brief_wait_seconds = 0.25;
 // A rank that has not replied to a stall inspector after this long is reported as silent.
 constexpr double answer_seconds = 2;
 
-/// Spins at first for low latency, and then sleeps to leave the core to a slower rank.
-void back_off(double quiet_seconds) {
+}  // namespace
+
+std::optional<cuda::TransferScope> MpiTransport::scope_for_gpu_transfers() {
+  const int gpu = gpu_of_last_transfer;
+  if (gpu == no_gpu || CudaExitHook::have_run()) return std::nullopt;
+  return std::optional<cuda::TransferScope>(std::in_place, Device::cuda(gpu));
+}
+
+void MpiTransport::back_off(double quiet_seconds) {
   constexpr double spin_seconds = 2e-3;
   if (quiet_seconds < spin_seconds) {
     std::this_thread::yield();
@@ -46,33 +44,23 @@ void back_off(double quiet_seconds) {
   }
 }
 
-/// Keeps memory allocated until the process ends, because MPI may still write to it.
-void leak(std::shared_ptr<void> memory) {
+void MpiTransport::leak(std::shared_ptr<void> memory) {
   static std::mutex mutex;
   static auto* const leaked = new std::vector<std::shared_ptr<void>>;
   const std::lock_guard lock(mutex);
   leaked->push_back(std::move(memory));
-  some_transport_failed = true;
 }
-
-}  // namespace
 
 MpiTransport::MpiTransport(MPI_Comm comm, double timeout) : timeout_(timeout) {
   comm_ = duplicate(comm);
-  inspector_comm_ = duplicate(comm_);
   check_mpi(MPI_Comm_rank(comm_, &placement_.rank), "MPI_Comm_rank");
   check_mpi(MPI_Comm_size(comm_, &placement_.size), "MPI_Comm_size");
   find_hosts();
 
-  std::vector<bool> is_local;
-  placement_.local_size = 0;
-  for (int rank = 0; rank < placement_.size; ++rank) {
-    is_local.push_back(is_on_this_host(rank));
-    if (rank == placement_.rank) placement_.local_rank = placement_.local_size;
-    if (is_local.back()) ++placement_.local_size;
-  }
-  queue_ = std::make_unique<TransferQueue>(comm_, std::move(is_local));
-  inspector_ = std::make_shared<StallInspector>(inspector_comm_, placement_.rank, placement_.size);
+  std::vector<int> all(placement_.size);
+  std::iota(all.begin(), all.end(), 0);
+  placement_ = Group::of(all, *this).placement;
+  connect(std::move(all));
   // After a failure the process exits with MPI still running, and MPI's library is then unloaded.
   static std::once_flag registered;
   std::call_once(registered, [] { std::atexit([] { process_is_exiting = true; }); });
@@ -97,6 +85,11 @@ MpiTransport::~MpiTransport() {
   if (!queue_) return;  // MPI_Finalize has already closed this transport.
   MPI_Comm_delete_attr(MPI_COMM_SELF, finalize_hook_);
   MPI_Comm_free_keyval(&finalize_hook_);
+}
+
+bool MpiTransport::was_excluded() {
+  static ulfm::FreezeDetector detector;
+  return detector.check();
 }
 
 bool MpiTransport::any_failed() { return some_transport_failed; }
@@ -127,6 +120,7 @@ void MpiTransport::await_setup(MPI_Request& request, std::shared_ptr<void> memor
   for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done == 0;) {
     if (now() - start > timeout_) {
       leak(std::move(memory));
+      some_transport_failed = true;
       throw PeerError(fmt::format(
           "not all ranks joined within {} s; every rank must create the communicator", timeout_));
     }
@@ -148,19 +142,35 @@ void MpiTransport::find_hosts() {
   for (const Name& name : *names) hosts_.emplace_back(name.data());
 }
 
-template <class Action>
-auto MpiTransport::guarded(const Action& action) {
-  if (!owner_.is_this_one()) throw Error(forked_child_message);
-  const std::lock_guard lock(mutex_);
-  if (failure_) throw PeerError(*failure_);
-  const auto scope = scope_for_gpu_transfers();
-  try {
-    return action();
-  } catch (const std::exception& error) {
-    failure_ = error.what();
-    some_transport_failed = true;
-    throw;
+void MpiTransport::connect(std::vector<int> members) {
+  members_ = std::move(members);
+  std::vector<TransferQueue::Peer> peers(placement_.size);
+  for (int rank = 0; const int member : members_) peers[member] = {rank++, is_on_this_host(member)};
+  inspector_ = std::make_shared<StallInspector>(comm_, peers[placement_.rank].mpi_rank,
+                                                static_cast<int>(members_.size()));
+  queue_ = std::make_unique<TransferQueue>(comm_, std::move(peers));
+}
+
+void MpiTransport::require_usable() {
+  if (thread_ && was_excluded()) {
+    record_failure(
+        fmt::format("rank {} was frozen for about the failure timeout or longer, so it has left "
+                    "the job; raise --failure-timeout if such pauses are normal",
+                    placement_.rank));
   }
+  if (failure_) throw PeerError(*failure_);
+}
+
+void MpiTransport::record_failure(const std::string& reason) {
+  if (!failure_) failure_ = reason;
+  some_transport_failed = true;
+}
+
+bool MpiTransport::tolerates(const std::exception& error) {
+  const bool is_from_mpi = dynamic_cast<const PeerError*>(&error) != nullptr;
+  if (!tolerates_failures_ || failure_ || !is_from_mpi || !ulfm::is_broken(comm_)) return false;
+  interrupt();
+  return true;
 }
 
 Transport::Handle MpiTransport::post(const Route& route, TransferBuffer buffer) {
@@ -185,7 +195,7 @@ bool MpiTransport::is_done(Handle handle) {
 
 std::optional<int> MpiTransport::probe(int channel) {
   const std::optional<MPI_Status> status = guarded([&] { return probe_mpi(comm_, channel); });
-  return status ? std::optional(status->MPI_SOURCE) : std::nullopt;
+  return status ? std::optional(members_[status->MPI_SOURCE]) : std::nullopt;
 }
 
 std::size_t MpiTransport::wait(Handle handle, const Purpose& purpose) {
@@ -211,18 +221,26 @@ void MpiTransport::progress() {
 }
 
 ProgressThread::Outcome MpiTransport::poll_in_background() noexcept {
-  using enum ProgressThread::Outcome;
+  if (was_excluded()) return ProgressThread::Outcome::idle;
   // A caller that is waiting holds the lock, and polls the transfers itself.
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock) return waiting;
+  if (!lock) return ProgressThread::Outcome::waiting;
   const auto scope = scope_for_gpu_transfers();
+  return poll_transfers();
+}
+
+ProgressThread::Outcome MpiTransport::poll_transfers() noexcept {
+  using enum ProgressThread::Outcome;
   try {
+    if (is_interrupted_) {
+      ulfm::progress_heartbeats();
+      return idle;
+    }
     if (!process_is_exiting) inspector_->serve();
     if (failure_ || !queue_->oldest()) return idle;
     return queue_->poll() ? moved : waiting;
   } catch (const std::exception& error) {
-    if (!failure_) failure_ = error.what();
-    some_transport_failed = true;
+    if (!tolerates(error)) record_failure(error.what());
     return idle;
   }
 }
@@ -231,13 +249,15 @@ template <class Awaited>
 void MpiTransport::poll_while(const Purpose& purpose, const Awaited& awaited) {
   double last_heard = now() - purpose.silent_seconds;
   while (const std::optional<Handle> handle = awaited()) {
+    require_usable();
     const int peer = queue_->at(*handle).route.peer;
     const std::uint64_t before = queue_->chunks_exchanged(peer);
     const bool moved = queue_->poll();
     if (queue_->chunks_exchanged(peer) != before) last_heard = now();
     const double quiet = now() - last_heard;
-    inspector_->state = {quiet > std::min(brief_wait_seconds, timeout_) ? peer : -1,
-                         is_shutting_down ? 1 : 0};
+    inspector_->state = {
+        quiet > std::min(brief_wait_seconds, timeout_) ? queue_->mpi_rank(peer) : -1,
+        is_shutting_down ? 1 : 0};
     inspector_->serve();
     if (quiet > timeout_) {
       handle_timeout(peer, purpose);
@@ -267,10 +287,10 @@ std::string MpiTransport::explain(StallInspector::Cause cause, int peer) const {
   using enum StallInspector::Cause::Kind;
   if (cause.kind == deadlocked)
     return "the ranks are waiting for each other: all must make the same calls in the same order";
+  const int rank = members_[cause.rank];
   const std::string subject =
-      cause.rank == peer
-          ? fmt::format("rank {}", peer)
-          : fmt::format("the cause is rank {} on host {}, which", cause.rank, hosts_[cause.rank]);
+      rank == peer ? fmt::format("rank {}", peer)
+                   : fmt::format("the cause is rank {} on host {}, which", rank, hosts_[rank]);
   if (cause.kind == finished)
     return subject + " has finished early: all ranks must take the same number of steps";
   // Without a progress thread, a rank answers only while it waits in this library.
@@ -306,9 +326,9 @@ void MpiTransport::close() noexcept {
     drain(/*is_clean_exit=*/std::uncaught_exceptions() == 0, /*gpu_only=*/false);
     queue_.reset();
     MPI_Comm_free(&comm_);
-    MPI_Comm_free(&inspector_comm_);
     failure_ = "MPI has been finalized, so this communicator can no longer be used";
   } catch (const std::exception&) {
+    some_transport_failed = true;
     leak(std::move(queue_));
     leak(std::move(inspector_));
   }

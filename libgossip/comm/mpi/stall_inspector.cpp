@@ -10,8 +10,8 @@
 namespace gossip {
 namespace {
 
-constexpr int query_tag = 0;
-constexpr int reply_tag = 1;
+constexpr int query_tag = channel_limit;
+constexpr int reply_tag = channel_limit + 1;
 constexpr double poll_interval = 0.02;
 
 }  // namespace
@@ -63,7 +63,11 @@ std::optional<int> StallInspector::ask(std::span<const int> ranks, double second
 }
 
 void StallInspector::receive_all() {
-  while (const std::optional<MPI_Status> status = probe_mpi(comm_, MPI_ANY_TAG)) {
+  const auto next = [this] {
+    const std::optional<MPI_Status> query = probe_mpi(comm_, query_tag);
+    return query ? query : probe_mpi(comm_, reply_tag);
+  };
+  while (const std::optional<MPI_Status> status = next()) {
     // A message this small has arrived in full when a probe finds it, so this does not block.
     const int sender = status->MPI_SOURCE;
     State received;

@@ -31,7 +31,7 @@ class StallInspector {
   /// The inspector calls this between polls, and stops waiting for replies when it returns false.
   using KeepWaiting = std::function<bool()>;
 
-  /// `comm` must carry no other messages.
+  /// It uses the two tags of `comm` from `channel_limit` on.
   StallInspector(MPI_Comm comm, int rank, int size);
 
   /// Replies to other ranks' queries. It polls only every few milliseconds, so calls are cheap.

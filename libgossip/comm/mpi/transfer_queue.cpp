@@ -20,6 +20,7 @@ constexpr std::size_t local_chunk_bytes = std::size_t{1} << 20;
 // itself.
 constexpr std::size_t large_chunk_bytes = std::size_t{4} << 20;
 constexpr std::size_t window = 64;  // `Operation::ended_later` has one bit per chunk in flight.
+constexpr std::ptrdiff_t limited_sends = 8;  // They take 0.4 s at 10 Mbit/s.
 constexpr std::size_t reserved_operations = 128;
 
 }  // namespace
@@ -42,10 +43,10 @@ std::optional<MPI_Status> probe_mpi(MPI_Comm comm, int tag) {
   return found != 0 ? std::optional(status) : std::nullopt;
 }
 
-TransferQueue::TransferQueue(MPI_Comm comm, std::vector<bool> is_local)
+TransferQueue::TransferQueue(MPI_Comm comm, std::vector<Peer> peers)
     : comm_(comm),
-      is_local_(std::move(is_local)),
-      chunks_exchanged_(is_local_.size()),
+      peers_(std::move(peers)),
+      chunks_exchanged_(peers_.size()),
       operations_(reserved_operations) {
   active_.reserve(reserved_operations);
   blocked_routes_.reserve(reserved_operations);
@@ -54,9 +55,9 @@ TransferQueue::TransferQueue(MPI_Comm comm, std::vector<bool> is_local)
 }
 
 TransferQueue::Handle TransferQueue::post(const Route& route, TransferBuffer buffer) {
-  const std::size_t chunk_bytes = buffer.large_chunks     ? large_chunk_bytes
-                                  : is_local_[route.peer] ? local_chunk_bytes
-                                                          : remote_chunk_bytes;
+  const std::size_t chunk_bytes = buffer.large_chunks           ? large_chunk_bytes
+                                  : peers_[route.peer].is_local ? local_chunk_bytes
+                                                                : remote_chunk_bytes;
   // The receiver cannot know that a message is short, so the sender pads it with empty chunks.
   const std::size_t room = std::max({buffer.room, buffer.bytes.size(), std::size_t{1}});
   const Handle handle = operations_.add({.route = route,
@@ -86,7 +87,11 @@ bool TransferQueue::poll() {
   check_mpi(code, "MPI_Testsome");
   if (count <= 0) return false;
 
-  for (int i = 0; i < count; ++i) end_chunk(chunks_[ended_[i]], statuses_[i]);
+  for (int i = 0; i < count; ++i) {
+    end_chunk(chunks_[ended_[i]], statuses_[i]);
+    MPI_Request& persistent = requests_[ended_[i]];
+    if (persistent != MPI_REQUEST_NULL) MPI_Request_free(&persistent);
+  }
   retire();
   start_chunks();
   return true;
@@ -95,6 +100,18 @@ bool TransferQueue::poll() {
 void TransferQueue::release(Handle handle) {
   operations_[handle].released = true;
   if (is_done(handle)) operations_.remove(handle);
+}
+
+std::vector<TransferBuffer> TransferQueue::abandon(const std::vector<int>& lost) {
+  std::vector<TransferBuffer> in_use;
+  for (std::size_t i = 0; i < requests_.size(); ++i) {
+    int done = 0;
+    MPI_Test(&requests_[i], &done, MPI_STATUS_IGNORE);  // Most of them end with an error.
+    const Operation& operation = at(chunks_[i].operation);
+    if (done == 0 || std::ranges::count(lost, operation.route.peer) > 0)
+      in_use.push_back(operation.buffer);
+  }
+  return in_use;
 }
 
 std::optional<TransferQueue::Handle> TransferQueue::oldest(bool gpu_only) const {
@@ -121,27 +138,46 @@ void TransferQueue::start_chunks() {
   }
 }
 
+// MPI's heartbeats share a connection with the chunks, and must not wait behind a whole model on a
+// slow link. The limit is per route, or a send whose receive has not been posted could hold up all
+// others.
+bool TransferQueue::is_at_send_limit(const Route& route) const {
+  if (!tolerates_failures_ || route.direction != Direction::send || peers_[route.peer].is_local)
+    return false;
+  const auto is_on_route = [&](const Chunk& chunk) { return at(chunk.operation).route == route; };
+  return std::ranges::count_if(chunks_, is_on_route) >= limited_sends;
+}
+
 bool TransferQueue::start_next_chunk(Handle handle) {
   Operation& operation = operations_[handle];
   const TransferBuffer& buffer = operation.buffer;
   const std::size_t first =
       std::min(operation.started * operation.chunk_bytes, buffer.bytes.size());
   const std::size_t end = std::min(first + operation.chunk_bytes, buffer.bytes.size());
-  if (operation.started - operation.ended == window) return false;
+  if (operation.started - operation.ended == window || is_at_send_limit(operation.route))
+    return false;
   if (buffer.ready_event && !buffer.ready_event->is_ready(end)) return false;
 
-  std::byte* const data = buffer.bytes.data() + first;
-  const auto count = static_cast<int>(end - first);
-  const auto [direction, rank, tag] = operation.route;
   chunks_.push_back({handle, operation.started++});
-  MPI_Request& request = requests_.emplace_back(MPI_REQUEST_NULL);
-  if (direction == Direction::send) {
-    check_mpi(MPI_Isend(data, count, MPI_BYTE, rank, tag, comm_, &request), "MPI_Isend");
-    operation.transferred += end - first;
-  } else {
-    check_mpi(MPI_Irecv(data, count, MPI_BYTE, rank, tag, comm_, &request), "MPI_Irecv");
-  }
+  start_request(operation.route, buffer.bytes.data() + first, static_cast<int>(end - first),
+                requests_.emplace_back(MPI_REQUEST_NULL));
+  if (operation.route.direction == Direction::send) operation.transferred += end - first;
   return true;
+}
+
+// After an error Open MPI frees even unfinished requests, and aborts the job when one of those
+// ends. It spares persistent requests, so a job that must survive errors uses them.
+void TransferQueue::start_request(const Route& route, std::byte* data, int count,
+                                  MPI_Request& request) const {
+  const int rank = mpi_rank(route.peer);
+  if (route.direction == Direction::send) {
+    const auto send = tolerates_failures_ ? MPI_Send_init : MPI_Isend;
+    check_mpi(send(data, count, MPI_BYTE, rank, route.channel, comm_, &request), "MPI_Isend");
+  } else {
+    const auto receive = tolerates_failures_ ? MPI_Recv_init : MPI_Irecv;
+    check_mpi(receive(data, count, MPI_BYTE, rank, route.channel, comm_, &request), "MPI_Irecv");
+  }
+  if (tolerates_failures_) check_mpi(MPI_Start(&request), "MPI_Start");
 }
 
 void TransferQueue::end_chunk(const Chunk& chunk, const MPI_Status& status) {

@@ -38,8 +38,19 @@ class TransferQueue {
     [[nodiscard]] bool is_done() const { return ended == chunks; }
   };
 
-  /// `is_local[rank]` says whether that rank runs on this machine.
-  TransferQueue(MPI_Comm comm, std::vector<bool> is_local);
+  struct Peer {
+    int mpi_rank = MPI_PROC_NULL;
+    bool is_local = false;
+  };
+
+  /// `peers` has an entry for each of the transport's ranks.
+  TransferQueue(MPI_Comm comm, std::vector<Peer> peers);
+
+  /// Makes the later transfers fit for a job that continues after a failure.
+  void tolerate_failures() { tolerates_failures_ = true; }
+  /// Ends the use of this queue, once its communicator has been revoked. Returns the buffers that
+  /// MPI may still access, as it does if one of the `lost` ranks wakes up.
+  std::vector<TransferBuffer> abandon(const std::vector<int>& lost);
 
   Handle post(const Route& route, TransferBuffer buffer);
   /// Starts the chunks that are ready and collects the finished ones. Returns true if any finished.
@@ -51,6 +62,7 @@ class TransferQueue {
   [[nodiscard]] std::optional<Handle> oldest(bool gpu_only = false) const;
   [[nodiscard]] const Operation& at(Handle handle) const { return operations_[handle]; }
   [[nodiscard]] bool is_done(Handle handle) const { return at(handle).is_done(); }
+  [[nodiscard]] int mpi_rank(int peer) const { return peers_[peer].mpi_rank; }
   /// Counts the finished chunks to and from a peer. While the count grows, the peer is alive.
   [[nodiscard]] std::uint64_t chunks_exchanged(int peer) const { return chunks_exchanged_[peer]; }
 
@@ -61,12 +73,15 @@ class TransferQueue {
   };
 
   void start_chunks();
+  [[nodiscard]] bool is_at_send_limit(const Route& route) const;
   bool start_next_chunk(Handle handle);
+  void start_request(const Route& route, std::byte* data, int count, MPI_Request& request) const;
   void end_chunk(const Chunk& chunk, const MPI_Status& status);
   void retire();
 
   MPI_Comm comm_;
-  std::vector<bool> is_local_;
+  std::vector<Peer> peers_;
+  bool tolerates_failures_ = false;
   std::vector<std::uint64_t> chunks_exchanged_;
   Slots<Operation> operations_;
   std::vector<Handle> active_;  // They are in the order of posting.

@@ -4,11 +4,11 @@
 
 namespace gossip {
 
-Scheduler::Scheduler(int workers, int max_running, std::function<std::string()> explain_deadlock)
+Scheduler::Scheduler(int workers, int max_running, std::function<void()> on_all_blocked)
     : threads_(workers),
       queue_(workers),
       max_running_(max_running),
-      explain_deadlock_(std::move(explain_deadlock)) {
+      on_all_blocked_(std::move(on_all_blocked)) {
   for (int worker = 0; worker < workers; ++worker) make_ready(worker);
   dispatch();
 }
@@ -84,8 +84,7 @@ void Scheduler::resolve_stall() {
   if (earliest >= 0) {
     make_ready(earliest);
   } else if (any_blocked) {
-    failure_ = explain_deadlock_();
-    wake_all();
+    on_all_blocked_();
   }
 }
 

@@ -15,8 +15,9 @@ class Scheduler {
  public:
   using Lock = std::unique_lock<std::mutex>;
 
-  /// `explain_deadlock` returns the message of the PeerError that deadlocked workers throw.
-  Scheduler(int workers, int max_running, std::function<std::string()> explain_deadlock);
+  /// `on_all_blocked` is called when every worker is blocked or has left. It must wake some of
+  /// them, or call `fail`.
+  Scheduler(int workers, int max_running, std::function<void()> on_all_blocked);
 
   [[nodiscard]] Lock lock() { return Lock(mutex_); }
 
@@ -64,7 +65,7 @@ class Scheduler {
   std::size_t queue_size_ = 0;
   int max_running_;
   int running_ = 0;
-  std::function<std::string()> explain_deadlock_;
+  std::function<void()> on_all_blocked_;
   std::optional<std::string> failure_;
 };
 

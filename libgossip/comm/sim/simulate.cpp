@@ -41,7 +41,7 @@ class SimulatedTransport final : public Transport {
     return simulation_->wait(rank_, handle, purpose);
   }
   double end_time(Handle handle) override { return simulation_->end_time(handle, virtual_time_); }
-  void release(Handle handle) noexcept override { simulation_->release(handle); }
+  void release(Handle handle) noexcept override { simulation_->release(rank_, handle); }
   void progress() override { simulation_->progress(rank_); }
   [[nodiscard]] bool progresses_in_background() const override { return true; }
   // A wait that cannot end is a deadlock, which the scheduler reports at once.
@@ -61,6 +61,16 @@ class SimulatedTransport final : public Transport {
     simulation_->clock(rank_) += virtual_time_ ? seconds : uniform_step;
   }
 
+  [[nodiscard]] bool is_fault_tolerant() const override { return true; }
+  std::string tolerate_failures() override {
+    simulation_->tolerate_failures(rank_);
+    return "";
+  }
+  void begin_step(std::int64_t step) override { simulation_->begin_step(rank_, step); }
+  void revoke() override { simulation_->revoke(rank_); }
+  bool agree(bool vote) override { return simulation_->agree(rank_, vote); }
+  std::vector<int> shrink() override { return simulation_->shrink(rank_); }
+
  private:
   std::shared_ptr<Simulation> simulation_;
   int rank_;
@@ -72,10 +82,25 @@ int usable_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
+void check_failure(const SimulatedFailure& failure, int workers) {
+  if (failure.rank < 0 || failure.rank >= workers) {
+    throw InputError(fmt::format("the rank of a failure must be from 0 to {}, not {}", workers - 1,
+                                 failure.rank));
+  }
+  if ((failure.step > 0) == (failure.call > 0))
+    throw InputError("a failure needs either a step or a call, counted from 1");
+}
+
 }  // namespace
 
 void simulate(int workers, const std::function<void(Communicator)>& body,
               const std::optional<Network>& network) {
+  simulate(workers, body, network, {});
+}
+
+void simulate(int workers, const std::function<void(Communicator)>& body,
+              const std::optional<Network>& network,
+              const std::vector<SimulatedFailure>& failures) {
   if (workers < 1 || workers > max_simulated_workers) {
     throw InputError(
         fmt::format("the simulator runs 1 to {} workers, not {}", max_simulated_workers, workers));
@@ -83,8 +108,9 @@ void simulate(int workers, const std::function<void(Communicator)>& body,
   if (network && !(network->bits_per_second > 0 && network->latency >= 0)) {
     throw InputError("a network needs a bandwidth above 0 and a latency of 0 or more");
   }
+  for (const SimulatedFailure& failure : failures) check_failure(failure, workers);
   const auto simulation =
-      std::make_shared<Simulation>(workers, usable_cores(), network.value_or(Network()));
+      std::make_shared<Simulation>(workers, usable_cores(), network.value_or(Network()), failures);
   const auto schedules = std::make_shared<ScheduleCache>();
   // A worker's exception wakes the others with PeerErrors, so those rank below any other error.
   std::exception_ptr first_error;
@@ -97,12 +123,14 @@ void simulate(int workers, const std::function<void(Communicator)>& body,
   const auto work = [&](int rank) {
     try {
       simulation->run(rank, [&] {
-        body(make_communicator(
-            std::make_shared<SimulatedTransport>(simulation, rank, network.has_value()),
-            schedules));
+        Communicator world = make_communicator(
+            std::make_shared<SimulatedTransport>(simulation, rank, network.has_value()), schedules);
+        body(world);
+        // The workers that are still stepping need this one if they have to recover.
+        if (world.state().recovery->is_enabled()) final_barrier(world);
       });
-    } catch (const PeerError&) {
-      record(first_peer_error);
+    } catch (const PeerError& error) {
+      record(error.scope() == Error::Scope::all_workers ? first_error : first_peer_error);
     } catch (...) {
       record(first_error);
     }
@@ -123,6 +151,8 @@ void simulate(int workers, const std::function<void(Communicator)>& body,
   threads.clear();
   if (first_error) std::rethrow_exception(first_error);
   if (first_peer_error) std::rethrow_exception(first_peer_error);
+  if (!simulation->has_survivors())
+    throw PeerError("all simulated workers have failed; inject fewer failures");
 }
 
 }  // namespace gossip

@@ -13,14 +13,19 @@ constexpr double poll_seconds = 1e-6;  // A poll must take time, or a polling lo
 
 }  // namespace
 
-Simulation::Simulation(int workers, int max_running, const Network& network)
+Simulation::Simulation(int workers, int max_running, const Network& network,
+                       const std::vector<SimulatedFailure>& failures)
     : network_(network),
       workers_(workers),
       operations_(workers * operations_per_worker),
-      scheduler_(workers, max_running, [this] { return explain_deadlock(); }) {
+      scheduler_(workers, max_running, [this] { on_all_blocked(); }) {
   for (Worker& worker : workers_) {
     worker.pending.reserve(operations_per_worker);
     worker.unmatched.reserve(operations_per_worker);
+  }
+  for (const auto& [rank, step, call] : failures) {
+    if (step > 0) failing_ranks_.emplace(step, rank);
+    if (call > 0) workers_[rank].failing_call = call;
   }
 }
 
@@ -35,9 +40,10 @@ void Simulation::run(int rank, const std::function<void()>& body) {
     scheduler_.leave(rank);
   } catch (...) {
     if (!lock) lock.lock();
-    scheduler_.fail(fmt::format("simulated worker {} failed", rank));
+    const bool was_injected = workers_[rank].has_failed;
+    if (!was_injected) scheduler_.fail(fmt::format("simulated worker {} failed", rank));
     scheduler_.leave(rank);
-    throw;
+    if (!was_injected) throw;
   }
 }
 
@@ -48,7 +54,8 @@ void Simulation::fail(const std::string& reason) {
 
 Simulation::Handle Simulation::post(int rank, const Route& route, TransferBuffer buffer) {
   Lock lock = scheduler_.lock();
-  scheduler_.require_alive();
+  begin_call(rank, lock);
+  require_connected(rank);
   Worker& worker = workers_[rank];
   double time = worker.clock;
   if (route.direction == Direction::send) {
@@ -63,6 +70,7 @@ Simulation::Handle Simulation::post(int rank, const Route& route, TransferBuffer
 }
 
 void Simulation::advance_to_clock(int rank, Lock& lock) {
+  require_connected(rank);
   submit_ready(rank, lock);
   scheduler_.wait_for_time(rank, workers_[rank].clock, lock);
 }
@@ -94,13 +102,17 @@ std::optional<int> Simulation::probe(int rank, int channel) {
 
 std::size_t Simulation::wait(int rank, Handle handle, const Purpose& purpose) {
   Lock lock = scheduler_.lock();
-  scheduler_.require_alive();
+  begin_call(rank, lock);
+  require_connected(rank);
   Worker& worker = workers_[rank];
   // A peer may be waiting for a pending send, and only this thread polls its ready event.
   if (!operations_[handle].done) submit_all(rank, lock);
   worker.awaited = handle;
   worker.purpose = purpose;
-  while (!operations_[handle].done) scheduler_.block(rank, lock);
+  while (!operations_[handle].done) {
+    scheduler_.block(rank, lock);
+    require_connected(rank);
+  }
   worker.clock = std::max(worker.clock, operations_[handle].time);
   return operations_[handle].transferred;
 }
@@ -110,8 +122,9 @@ double Simulation::end_time(Handle handle, bool is_virtual) {
   return is_virtual ? operations_[handle].time : operations_[handle].real_time;
 }
 
-void Simulation::release(Handle handle) noexcept {
+void Simulation::release(int rank, Handle handle) noexcept {
   const Lock lock = scheduler_.lock();
+  if (workers_[rank].is_excluded) return;  // The shrink has dropped its operations.
   operations_[handle].released = true;
   if (operations_[handle].done) operations_.remove(handle);
 }
@@ -189,11 +202,15 @@ std::string Simulation::explain_deadlock() const {
   std::string text = "the simulated workers are deadlocked: ";
   for (int rank = 0, named = 0; rank < workers() && named < max_named; ++rank) {
     if (!scheduler_.is_blocked(rank)) continue;
+    ++named;
+    if (workers_[rank].rendezvous != Rendezvous::none) {
+      text += fmt::format("worker {} waits for all to finish a collective; ", rank);
+      continue;
+    }
     const int peer = operations_[workers_[rank].awaited].route.peer;
     text += fmt::format("worker {} waits in {} for worker {}{}; ", rank,
                         to_string(workers_[rank].purpose), peer,
                         scheduler_.has_left(peer) ? ", which has returned" : "");
-    ++named;
   }
   return text + "all must make the same collective calls and take the same number of steps";
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -39,6 +40,11 @@ struct Activity {
 /// communicate. Collectives work on host memory, and their results are bitwise identical on every
 /// worker and transport. They throw a PeerError if a peer fails or exceeds the timeout, after which
 /// the communicator is unusable.
+///
+/// That changes once an optimizer with `on_failure = "continue"` has been made. A collective is
+/// then repeated by the surviving workers, and `rank` and `size` change in the same call on all of
+/// them. Only `start_gather`, and the collectives of a group that lacks some workers, are not
+/// repeated: they throw a WorkerFailure, unless they are inside `retry_on_failure`.
 class Communicator {
  public:
   struct State;
@@ -61,6 +67,12 @@ class Communicator {
   [[nodiscard]] int local_size() const;
   /// Returns the name of the machine on which `rank` runs. The rank must be in the group.
   [[nodiscard]] std::string host(int rank) const;
+  /// Returns the rank that this group's worker `rank` had when the job started. Unlike `rank`, it
+  /// does not change when workers fail.
+  [[nodiscard]] int initial_rank(int rank) const;
+  /// Returns the rank in this group of the worker with that initial rank, or nothing if it has
+  /// failed or is not a member.
+  [[nodiscard]] std::optional<int> current_rank(int initial) const;
   /// Returns "simulated", or the name and version of the MPI library.
   [[nodiscard]] std::string transport() const;
 
@@ -86,7 +98,8 @@ class Communicator {
   void barrier();
 
   /// Collective. Overwrites `values` with those of `root`. All workers must pass the same number of
-  /// values, but a string is resized. Throws an InputError if `root` is not in the group.
+  /// values, but a string is resized. Throws an InputError if `root` is not in the group, and a
+  /// PeerError on all workers if they continue after the failure of `root`.
   template <class T>
   void broadcast(std::span<T> values, int root = 0) {
     static_assert(std::is_trivially_copyable_v<T>);
@@ -134,9 +147,12 @@ class Communicator {
   /// values.
   template <class T>
   [[nodiscard]] std::vector<std::remove_const_t<T>> all_gather(std::span<T> values) {
-    auto all = start_gather<std::remove_const_t<T>>(values)();
-    all.resize(values.size() * size());
-    broadcast(std::span(all));
+    std::vector<std::remove_const_t<T>> all;
+    retry_on_failure([&] {
+      all = start_gather<std::remove_const_t<T>>(values)();
+      all.resize(values.size() * size());
+      broadcast(std::span(all));
+    });
     return all;
   }
   template <class T>
@@ -156,6 +172,15 @@ class Communicator {
   /// Collective. Compares each worker's values with rank 0's. If any differ, all workers throw an
   /// InputError that names the first difference.
   void require_agreement(const NamedValues& values);
+
+  /// Collective. Makes one collective of `work`, which may call others and may depend on the rank
+  /// and the size. If a worker fails, all survivors run it again from the start, even those on
+  /// which it had returned. So it must be repeatable, must not take a step or collect flags, and
+  /// must let a WorkerFailure pass. In a job that stops on a failure it is simply called.
+  void retry_on_failure(const std::function<void()>& work);
+  /// Does the same for a broadcast, and passes `work` the rank that `root` has in each attempt. All
+  /// throw an InputError if there is no such rank, and a PeerError if that worker fails.
+  void retry_on_failure(int root, const std::function<void(int root)>& work);
 
   /// This is internal to the library.
   [[nodiscard]] State& state() const { return *state_; }

@@ -18,6 +18,8 @@ struct Diagnosis {
   double bits_per_second = 0;
   /// The time in seconds that an empty message takes in the same pattern.
   double latency = 0;
+  /// True if the workers can continue after one has failed. Under MPI, mpirun must turn that on.
+  bool fault_tolerant = false;
 };
 
 /// Collective. Measures the links, which takes about a second. Throws a PeerError if a peer fails.

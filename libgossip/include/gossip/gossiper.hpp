@@ -31,6 +31,12 @@ struct StepResult {
   /// Sentences for the trainer's log, each with its rank and step. A lasting problem is reported
   /// once.
   std::vector<std::string> warnings{};
+  /// The initial ranks of the workers that have failed since the last step. All survivors get them
+  /// in the same step, and should then reshard their data. See `Options::on_failure`.
+  std::vector<int> failed_ranks{};
+  /// This worker's rank and the number of workers, after this step.
+  int rank = 0;
+  int workers = 1;
 
   /// `auto [bits, seconds, flags] = step()` binds the first three, however many members there are.
   template <std::size_t Index, class Self>
@@ -75,6 +81,10 @@ class [[nodiscard]] AveragedScope {
 /// All workers must make the collective calls, in the same order. Any call that communicates throws
 /// a PeerError if a peer fails or times out. A call that uses the tensors throws an InputError,
 /// and changes nothing, during `averaged` or while the stream is capturing a CUDA graph.
+///
+/// With `on_failure = "continue"`, a call during which a worker fails completes on the survivors
+/// instead. They rebuild the graph around their own parameters, momentum and step count. A step may
+/// then be a local one, until all have reached the furthest step that any had completed.
 ///
 /// The destructor does not wait, except for the transfers in flight on a GPU and under `adpsgd`.
 class Gossiper {

@@ -123,6 +123,13 @@ struct Options {
   /// an optional ":alpha=A". The change over `local_steps` steps is then the gradient of that
   /// optimizer, and the algorithm mixes its result. With `allreduce` this is DiLoCo.
   std::string outer_optimizer = "none";
+
+  /// When a worker dies or freezes, the others "stop" with a PeerError, or "continue" without it.
+  /// Continuing needs the simulator, or Open MPI 5 with its fault tolerance turned on; it then
+  /// ignores SIGPIPE, unless the program handles that signal.
+  std::string on_failure = "stop";
+  /// Once fewer workers than this are left, the next step throws TooFewWorkers.
+  int min_workers = 1;
 };
 
 /// What the options resolve to for a given number of workers, with every "auto" decided.

@@ -127,7 +127,7 @@ class TorchOptimizer : private torch_detail::ModuleOptimizer {
   void broadcast_parameters(int root = 0) {
     const OrderedStream ordered(stream_);
     record_changes(/*for_step=*/false);
-    broadcast_model(root);
+    world_.retry_on_failure(root, [this](int source) { broadcast_model(source); });
     reset_state();
   }
 
@@ -152,8 +152,13 @@ class TorchOptimizer : private torch_detail::ModuleOptimizer {
     tensors_.find_buffers();
     trainer_state.buffers.insert(trainer_state.buffers.end(), tensors_.buffers.begin(),
                                  tensors_.buffers.end());
-    torch_detail::store(world_, module_state(), trainer_state);
-    return Optimizer::save(folder, trainer_state, keep);
+    std::filesystem::path path;
+    world_.retry_on_failure([&] {
+      TrainerState with_module = trainer_state;
+      torch_detail::store(world_, module_state(), with_module);
+      path = Optimizer::save(folder, with_module, keep);
+    });
+    return path;
   }
 
   /// Collective. Resumes from the newest intact checkpoint, or returns nothing if the folder has no
@@ -164,8 +169,11 @@ class TorchOptimizer : private torch_detail::ModuleOptimizer {
     const OrderedStream ordered(stream_);
     synchronize();
     std::exception_ptr first_error;
+    std::vector<Roles> candidates;
+    world_.retry_on_failure(
+        [&] { candidates = torch_detail::roles_in(world_, folder, tensors_.roles_); });
     // Only the optimizer can tell which checkpoint is the newest intact one.
-    for (const Roles& roles : torch_detail::roles_in(world_, folder, tensors_.roles_)) {
+    for (const Roles& roles : candidates) {
       try {
         return load_as(roles, folder, buffers);
       } catch (const InputError&) {

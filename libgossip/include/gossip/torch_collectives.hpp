@@ -66,7 +66,7 @@ inline void broadcast(Communicator& world, const Named& tensors, int root) {
 inline void average(Communicator& world, const Named& tensors) {
   for (const auto& [name, tensor] : differing(world, tensors)) {
     if (!tensor.is_floating_point()) {
-      broadcast(world, tensor, 0);
+      world.retry_on_failure([&, &integers = tensor] { broadcast(world, integers, 0); });
       continue;
     }
     const torch::Tensor sum = torch::empty(tensor.sizes(), torch::kFloat64).copy_(tensor.detach());

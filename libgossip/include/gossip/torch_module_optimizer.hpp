@@ -27,7 +27,7 @@ class ModuleOptimizer : protected Optimizer {
         stream_(tensors_.current_stream()),
         tracker_(world, options, resolved_options(),
                  [weights = tensors_.weights_] { return checksum(weights); }) {
-    if (options.broadcast_parameters) broadcast_model(0);
+    if (options.broadcast_parameters) world_.retry_on_failure([this] { broadcast_model(0); });
     ignore_own_writes();
   }
 
@@ -118,10 +118,11 @@ class ModuleOptimizer : protected Optimizer {
 
   void repair(const EditTracker::Repairs& repairs, bool for_step) {
     if (repairs.weights_from) {
-      // An edit that was undone, as after an evaluation on one rank, leaves the gradients valid.
-      const bool weights_differ = !differing(world_, tensors_.weights_).empty();
-      broadcast_model(*repairs.weights_from);
-      if (weights_differ) broadcast_gradients(*repairs.weights_from);
+      world_.retry_on_failure(*repairs.weights_from, [&](int root) {
+        // An edit that was undone, as after an evaluation on one rank, leaves the gradients valid.
+        if (!differing(world_, tensors_.weights_).empty()) broadcast_gradients(root);
+        broadcast_model(root);
+      });
     }
     if (repairs.rebuild) rebuild(wanted_roles(for_step));
     if (repairs.reset && !repairs.rebuild) Optimizer::reset_state();
