@@ -4,6 +4,38 @@
 #include <gossip/mpi.hpp>
 
 namespace gossip::python {
+namespace {
+
+/// Carries a Python error that all workers raise through the library, which must vote on it.
+struct SharedPythonError : Error {
+  std::exception_ptr cause = std::current_exception();
+
+  SharedPythonError() : Error("all workers have raised an error", Scope::all_workers) {}
+};
+
+nb::object retry_on_failure(Communicator& world, const nb::callable& work) {
+  const nb::module_ core = nb::module_::import_("libgossip._core");
+  nb::object result;
+  try {
+    const nb::gil_scoped_release released;
+    world.retry_on_failure([&] {
+      const nb::gil_scoped_acquire acquired;
+      try {
+        result = work();
+      } catch (const nb::python_error& error) {
+        if (error.matches(core.attr("WorkerFailure"))) throw WorkerFailure();
+        if (error.matches(core.attr("InputError")) || error.matches(core.attr("NonFiniteError")))
+          throw SharedPythonError();
+        throw;
+      }
+    });
+  } catch (const SharedPythonError& error) {
+    std::rethrow_exception(error.cause);
+  }
+  return result;
+}
+
+}  // namespace
 
 void bind_communicator(nb::module_& module) {
   nb::class_<Communicator>(
@@ -18,6 +50,13 @@ void bind_communicator(nb::module_& module) {
                    "The number of workers on this machine.")
       .def("host", &Communicator::host, "rank"_a,
            "Returns the name of the machine on which `rank` runs.")
+      .def("initial_rank", &Communicator::initial_rank, "rank"_a,
+           "Returns the rank that worker `rank` had when the job started, before any failure.")
+      .def("current_rank", &Communicator::current_rank, "initial"_a,
+           "Returns the rank of the worker with that initial rank, or None if it has failed.")
+      .def("retry_on_failure", &retry_on_failure, "work"_a,
+           "Collective. Returns `work()`. If a worker fails meanwhile, all survivors call it "
+           "again.\n\nIt may call collectives and depend on the rank, but must not take a step.")
       .def("set_timeout", &Communicator::set_timeout, "seconds"_a,
            "Sets how long to wait for a silent peer. Raises InputError unless it is above 0.")
       .def("barrier", &Communicator::barrier, WithoutGil(),

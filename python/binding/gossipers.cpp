@@ -205,6 +205,10 @@ void bind_results(nb::module_& module) {
       .def_ro("flags", &StepResult::flags,
               "The bits from any worker's `raise_flags` that arrived in this step.")
       .def_ro("step", &StepResult::step, "The number of steps taken so far, including this one.")
+      .def_ro("failed_ranks", &StepResult::failed_ranks,
+              "The initial ranks of the workers that have failed since the previous step.")
+      .def_ro("rank", &StepResult::rank, "This worker's rank after the step.")
+      .def_ro("workers", &StepResult::workers, "The number of workers after the step.")
       .def_rw("non_finite", &StepResult::non_finite,
               "True if this worker's gradient, or a Mixer's arrays, held a NaN or an infinity.")
       .def_rw("warnings", &StepResult::warnings,

@@ -12,13 +12,19 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names and copies
   const nb::exception<InputError> input_error(module, "InputError", error);
   const nb::exception<PeerError> peer_error(module, "PeerError", error);
   const nb::exception<NonFiniteError> non_finite_error(module, "NonFiniteError", error);
+  const nb::exception<WorkerFailure> worker_failure(module, "WorkerFailure", peer_error);
+  const nb::exception<TooFewWorkers> too_few_workers(module, "TooFewWorkers", peer_error);
   error.attr("__doc__") = "The base of all errors that the library raises.";
   input_error.attr("__doc__") =
       "An option, argument or file cannot be used. The message names the remedy.";
   non_finite_error.attr("__doc__") =
       "`save` found a NaN or an infinity, and kept the earlier checkpoints.";
   peer_error.attr("__doc__") =
-      "A peer failed or timed out. The communicator is unusable afterwards.";
+      "A peer failed or timed out. Unless the job continues on failure, that is final.";
+  worker_failure.attr("__doc__") =
+      "A worker failed during a call that only `retry_on_failure` can repeat.";
+  too_few_workers.attr("__doc__") =
+      "Fewer than `min_workers` are left. The step has changed nothing, and `save` still works.";
   module.attr("version") = std::string(version());
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(&python::note_python_exit));
 

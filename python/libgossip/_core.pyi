@@ -1,10 +1,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+_Result = TypeVar("_Result")
 
 version: str
 
@@ -18,7 +20,13 @@ class NonFiniteError(Error):
     """`save` found a NaN or an infinity, and kept the earlier checkpoints."""
 
 class PeerError(Error):
-    """A peer failed or timed out. The communicator is unusable afterwards."""
+    """A peer failed or timed out. Unless the job continues on failure, that is final."""
+
+class WorkerFailure(PeerError):
+    """A worker failed during a call that only `retry_on_failure` can repeat."""
+
+class TooFewWorkers(PeerError):
+    """Fewer than `min_workers` are left. The step has changed nothing, and `save` still works."""
 
 class Communicator:
     """One worker's handle on a group of workers. `init` returns one.
@@ -40,6 +48,15 @@ class Communicator:
         """The number of workers on this machine."""
     def host(self, rank: int) -> str:
         """Returns the name of the machine on which `rank` runs."""
+    def initial_rank(self, rank: int) -> int:
+        """Returns the rank that worker `rank` had when the job started, before any failure."""
+    def current_rank(self, initial: int) -> int | None:
+        """Returns the rank of the worker with that initial rank, or None if it has failed."""
+    def retry_on_failure(self, work: Callable[[], _Result]) -> _Result:
+        """Collective. Returns `work()`. If a worker fails meanwhile, all survivors call it again.
+
+        It may call collectives and depend on the rank, but must not take a step.
+        """
     def set_timeout(self, seconds: float) -> None:
         """Sets how long to wait for a silent peer. Raises InputError unless it is above 0."""
     def barrier(self) -> None:
@@ -175,6 +192,15 @@ class StepResult:
     @property
     def flags(self) -> int:
         """The bits from any worker's `raise_flags` that arrived in this step."""
+    @property
+    def failed_ranks(self) -> list[int]:
+        """The initial ranks of the workers that have failed since the previous step."""
+    @property
+    def rank(self) -> int:
+        """This worker's rank after the step."""
+    @property
+    def workers(self) -> int:
+        """The number of workers after the step."""
 
 class LoadResult:
     """Describes the checkpoint that `load` has resumed from."""
@@ -232,6 +258,8 @@ class Options:
     momentum: float
     nesterov: bool
     group_size: int
+    on_failure: str
+    min_workers: int
     broadcast_parameters: bool
     stream: int
     def _set_allocator(self, allocate: Callable[[int], tuple[int, object]] | None) -> None: ...

@@ -48,7 +48,8 @@ class Gossiper:
     """The methods that all optimizers and mixers share.
 
     All workers must call the collective methods in the same order. These raise PeerError if a peer
-    fails or times out. The library's warnings go to `warnings.warn`.
+    fails or times out; with `on_failure="continue"` they complete on the survivors instead, and
+    the next step's result has the new rank and size. The library's warnings go to `warnings.warn`.
     """
 
     bits_sent = 0

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,9 +22,13 @@ from harness import (
     TORCH_PYTHON,
     TRAJECTORIES,
     ProgramTest,
+    Run,
     full_only,
     git_url_of_checkout,
+    ranks_under,
+    wait_for,
 )
+from ulfm import LAUNCH, ON_OPEN_MPI_5, needs_ulfm
 
 SUITES = ROOT / "test/python"
 # The build is quick without CUDA, and the main build's flags let it reuse objects from ccache.
@@ -125,6 +130,25 @@ class PythonTest(ProgramTest):
             self.call(*torchrun, CHECK_GLOO_EXIT, ddp),
         ):
             self.assertLess(float(output.stdout.split()[-1]), 0.01)
+
+    @needs_ulfm
+    def test_the_pytorch_example_continues_without_rank_0(self):
+        self.require_torch()
+        script = (self.with_torch, "-B", ROOT / "examples/pytorch/fault_tolerant.py", "checkpoints")
+        process = self.start(*LAUNCH, "-n", 3, "--", *script, env=ON_OPEN_MPI_5)
+        wait_for(Run(self.scratch).checkpoints)
+        os.kill(ranks_under(process.pid)[0], signal.SIGKILL)
+        output = self.finish(process)
+        self.assertIn("rank 0 failed", output.stderr)
+        self.assertIn("2 workers", output.stdout)
+        self.assertLess(float(output.stdout.split()[-1]), 0.01)
+
+    @needs_ulfm
+    def test_pytorch_ranks_that_die_inside_collectives(self):
+        self.require_torch()
+        script = (self.with_torch, "-B", SUITES / "torch_failures.py", self.scratch)
+        output = self.call(*LAUNCH, "-n", 5, "--", *script, env=ON_OPEN_MPI_5)
+        self.assertEqual(output.stdout.count("survived"), 2, output.stderr)
 
     def run_script_of_0_1(self, python, name, *arguments):
         return self.call(python, "-B", RELEASE_0_1 / "programs" / name, *arguments, ranks=3)

@@ -20,6 +20,7 @@ from .._world import or_default
 from . import _collectives, _pickles
 from ._amp import has_overflowed
 from ._checkpoints import CONTENTS, EXTRAS, LOCAL_STATE, Contents, Targets, contents_in
+from ._collectives import Root
 from ._engine import Engine, shards_state
 from ._model import Buffers, Model
 from ._streams import EngineStream
@@ -58,7 +59,7 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
         )
         with EngineStream(next(iter(trained.values())).device).ordered():
             if self._broadcasts:
-                _collectives.broadcast(self._world, model.tensors(), 0)
+                _collectives.equalise(self._world, model.tensors())
             self._adopt(self._build(trained, steps=0))
         self._tracker = _core.EditTracker(
             self._world,
@@ -145,21 +146,26 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
 
     def _repair(self, repairs: _core.Repairs, found_inf: Tensor | None, for_step: bool) -> None:
         warn(self._model.take_warnings())
-        if repairs.weights_from is not None:
+        weights_from, state_from = (
+            None if rank is None else Root(self._world, rank)
+            for rank in (repairs.weights_from, repairs.state_from)
+        )
+        if weights_from:
             # An edit that was undone, as after an evaluation, leaves the gradients valid.
             weights_differ = _collectives.differing(self._world, self._model.weights())
-            _collectives.broadcast(self._world, self._model.tensors(), repairs.weights_from)
+            weights_from.run(self._broadcast_model)
             if weights_differ:
-                self._broadcast_gradients(repairs.weights_from, not has_overflowed(found_inf))
-        if repairs.state_from is not None:
-            self._broadcast_local_state(repairs.state_from)
+                has_gradients = not has_overflowed(found_inf)
+                weights_from.run(lambda root: self._broadcast_gradients(root, has_gradients))
+        if state_from:
+            state_from.run(self._broadcast_local_state)
         # A new engine starts as if the loaded weights had been there from the beginning.
         if repairs.rebuild or (repairs.reset and self._tracker.steps() == 0):
             self._rebuild(self._wanted(for_step))
         elif repairs.reset:
             self._engine().reset_state()
-        if repairs.state_from is not None:
-            self._active.broadcast_state(repairs.state_from)
+        if state_from:
+            state_from.run(self._active.broadcast_state)
         if repairs.rebuild or repairs.reset:
             self._ignore_own_writes()
 
@@ -173,7 +179,7 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
         )
         _collectives.average(self._world, frozen)
         if self._broadcasts:
-            _collectives.broadcast(self._world, added, 0)
+            _collectives.equalise(self._world, added)
         for parameter in frozen.values():
             parameter.grad = None  # Otherwise a wrapped optimizer would keep updating it.
 
@@ -182,6 +188,9 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
         self._adopt(new)
         if steps > 0 and shards_state(self._options):
             warn([f"the momentum restarts from 0 after step {steps}, since a group shards it"])
+
+    def _broadcast_model(self, root: int) -> None:
+        _collectives.broadcast(self._world, self._model.tensors(), root)
 
     def _broadcast_gradients(self, root: int, has_gradients: bool) -> None:
         """Replaces the other ranks' gradients, which came from the overwritten weights."""
@@ -296,8 +305,7 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
         """
         with self._active.on_stream():
             self._record_changes(for_step=False)
-            self._world.broadcast("", root)  # This raises InputError if the root is out of range.
-            _collectives.broadcast(self._world, self._model.tensors(), root)
+            Root(self._world, root).run(self._broadcast_model)
             self.reset_state()
 
     def reset_state(self) -> None:
@@ -314,10 +322,11 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
         """Collective. Gives every worker the parameter groups and optimizer state of `root`."""
         with self._active.on_stream():
             self._record_changes(for_step=False)
-            self._broadcast_local_state(root)
+            source = Root(self._world, root)
+            source.run(self._broadcast_local_state)
             if any(self._world.all_gather(self._is_outdated(for_step=False))):
                 self._rebuild(self._wanted(for_step=False))
-            self._active.broadcast_state(root)
+            source.run(self._active.broadcast_state)
         self._tracker.accept_state()
 
     def set_batch_weight(self, weight: float) -> None:
@@ -336,24 +345,33 @@ class TorchGossiper(Gossiper, torch.optim.Optimizer):
         keep: int = 2,
     ) -> Path:
         with self._collective():
-            contents = Contents.of(self._model, self._active.tensors, self._kind_of_state())
-            tensors = self._model.tensors()
-            others = {name: tensors[name].detach() for name in contents.others}
-            differing = _collectives.differing(self._world, others)
-            is_rank_0 = self._world.rank == 0
-            extras = {
-                "tensors": others if is_rank_0 else differing,
-                "edits": self._tracker.history(),
-            }
-            values = {LOCAL_STATE: self._local_state(), EXTRAS: extras}
-            pickles = _collectives.propagate_errors(
-                self._world, lambda: {name: _pickles.dumps(v) for name, v in values.items()}
-            )
-            shared, own = {**(shared or {}), CONTENTS: contents.encode()}, dict(own or {})
-            # Rank 0's state is stored as shared, so all get it if the number of workers changes.
-            (shared if is_rank_0 else own).update(pickles)
-            floats = [view_of(name, tensors[name]) for name in contents.floats]
-            return self._engine().save(folder, shared, own, floats, keep)
+            return self._world.retry_on_failure(lambda: self._save(folder, shared, own, keep))
+
+    def _save(
+        self,
+        folder: str | PathLike[str],
+        shared: Mapping[str, bytes] | None,
+        own: Mapping[str, bytes] | None,
+        keep: int,
+    ) -> Path:
+        contents = Contents.of(self._model, self._active.tensors, self._kind_of_state())
+        tensors = self._model.tensors()
+        others = {name: tensors[name].detach() for name in contents.others}
+        differing = _collectives.differing(self._world, others)
+        is_rank_0 = self._world.rank == 0
+        extras = {
+            "tensors": others if is_rank_0 else differing,
+            "edits": self._tracker.history(),
+        }
+        values = {LOCAL_STATE: self._local_state(), EXTRAS: extras}
+        pickles = _collectives.propagate_errors(
+            self._world, lambda: {name: _pickles.dumps(v) for name, v in values.items()}
+        )
+        shared, own = {**(shared or {}), CONTENTS: contents.encode()}, dict(own or {})
+        # Rank 0's state is stored as shared, so all get it if the number of workers changes.
+        (shared if is_rank_0 else own).update(pickles)
+        floats = [view_of(name, tensors[name]) for name in contents.floats]
+        return self._engine().save(folder, shared, own, floats, keep)
 
     def load(self, folder: str | PathLike[str]) -> _core.LoadResult | None:
         errors = []

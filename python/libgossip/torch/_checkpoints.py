@@ -103,6 +103,10 @@ def _read_contents(folder: str | PathLike[str]) -> list[Contents | None]:
 
 def contents_in(world: _core.Communicator, folder: str | PathLike[str]) -> list[Contents | None]:
     """Collective. Returns the distinct contents of the folder's checkpoints, newest first."""
-    found = propagate_errors(world, lambda: _read_contents(folder) if world.rank == 0 else [])
-    text = world.broadcast(json.dumps([each and asdict(each) for each in found]))
+
+    def read_on_rank_0() -> str:
+        found = propagate_errors(world, lambda: _read_contents(folder) if world.rank == 0 else [])
+        return world.broadcast(json.dumps([each and asdict(each) for each in found]))
+
+    text = world.retry_on_failure(read_on_rank_0)
     return [each and Contents(**each) for each in json.loads(text)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Callable, TypeVar
@@ -15,6 +16,29 @@ from .. import _core
 from ._tensors import overwrite
 
 Result = TypeVar("Result")
+
+
+class Root:
+    """The worker to broadcast from. Its rank changes if a lower one fails during the broadcast."""
+
+    def __init__(self, world: _core.Communicator, rank: int) -> None:
+        if not 0 <= rank < world.size:
+            raise _core.InputError(f"the root must be from 0 to {world.size - 1}, not {rank}")
+        self._world = world
+        self._initial = world.initial_rank(rank)
+
+    def run(self, work: Callable[[int], object]) -> None:
+        """Collective. Calls `work` with the root's rank, and again after each failure."""
+        self._world.retry_on_failure(lambda: work(self._rank()))
+
+    def _rank(self) -> int:
+        rank = self._world.current_rank(self._initial)
+        if rank is None:
+            raise _core.PeerError(
+                f"rank {self._initial} failed before it had broadcast its weights or state; "
+                "load them again on a remaining worker"
+            )
+        return rank
 
 
 def _host_copy(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -56,6 +80,11 @@ def broadcast(world: _core.Communicator, tensors: Mapping[str, Tensor], root: in
         _broadcast_one(world, tensor, root)
 
 
+def equalise(world: _core.Communicator, tensors: Mapping[str, Tensor]) -> None:
+    """Gives all ranks the tensors of rank 0, whichever worker that is after a failure."""
+    world.retry_on_failure(lambda: broadcast(world, tensors, 0))
+
+
 def average(world: _core.Communicator, tensors: Mapping[str, Tensor]) -> None:
     """Integers, such as batch norm's count of batches, have no mean and take rank 0's value."""
     floats = []
@@ -63,7 +92,7 @@ def average(world: _core.Communicator, tensors: Mapping[str, Tensor]) -> None:
         if tensor.is_floating_point():
             floats.append(tensor)
         else:
-            _broadcast_one(world, tensor, 0)
+            world.retry_on_failure(functools.partial(_broadcast_one, world, tensor, 0))
     if not floats:
         return
     sums = torch.cat([_host_copy(tensor, torch.float64).view(-1) for tensor in floats])
@@ -86,7 +115,11 @@ def propagate_errors(world: _core.Communicator, work: Callable[[], Result]) -> R
         result = work()
     except _core.InputError as error:
         message = str(error)
-    failed = world.all_gather(float(bool(message)))
-    if any(failed):
-        raise _core.InputError(world.broadcast(message, failed.index(1)))
+
+    def first_message() -> str:
+        failed = world.all_gather(float(bool(message)))
+        return world.broadcast(message, failed.index(1)) if any(failed) else ""
+
+    if shared := world.retry_on_failure(first_message):
+        raise _core.InputError(shared)
     return result

@@ -67,6 +67,8 @@ class Wrapped(TorchGossiper):
         with self._active.on_stream():
             found_inf = unscale(self)
             self._before_step(found_inf)
+        if self._world.size < self._options.min_workers:
+            self._mix()  # This raises TooFewWorkers before the wrapped optimizer changes anything.
 
         # The wrapped optimizer and the closure run on the caller's stream, as they would alone.
         is_finite = True
@@ -82,14 +84,17 @@ class Wrapped(TorchGossiper):
             with passing_found_inf(self.optimizer, found_inf):
                 loss = self.optimizer.step(closure) if closure else self.optimizer.step()
 
-        mixer = self._engine()
-        assert isinstance(mixer, _core.Mixer)
-        with self._active.on_stream():
-            result = mixer.mix()
+        result = self._mix()
         if skips:
             self._report_skip(result)
         self._finish_step(result)
         return loss
+
+    def _mix(self) -> _core.StepResult:
+        mixer = self._engine()
+        assert isinstance(mixer, _core.Mixer)
+        with self._active.on_stream():
+            return mixer.mix()
 
     def _has_finite_gradients(self) -> bool:
         gradients = [p.grad for p in self._active.tensors.values() if p.grad is not None]
@@ -171,6 +176,11 @@ class GradientAveraging(Wrapped):
             raise InputError(
                 "average_gradients is a plain all-reduce in every step; leave out algorithm, "
                 "local_steps, outer_optimizer, slowmo and group_size"
+            )
+        if options.on_failure == "continue":
+            raise InputError(
+                "after a failure the workers would have applied different averaged gradients; "
+                'drop average_gradients, or use libgossip.torch.AdamW(algorithm="allreduce")'
             )
         options.algorithm, options.lr = "allreduce", 0
         options.momentum = 0.5  # Any value above 0 allocates the buffer.
