@@ -63,12 +63,12 @@ def bytes_sent(result: Record) -> int:
     return sum(map(int, re.findall(r"sent (\d+) bytes", result["stderr"])))
 
 
-def train(launcher: Launcher, flags: str) -> Record:
+def train(launcher: Launcher, flags: str, folder: Path = BIN) -> Record:
     # Transfers would continue during an evaluation or a checkpoint, while the clock is stopped.
     without_pauses = ["--checkpoint-every", "never"]
     if "--eval-every" not in flags:
         without_pauses += ["--eval-every", "0"]
-    return _summary_of(*launcher, BIN / "gossip", "train", *without_pauses, *flags.split())
+    return _summary_of(*launcher, folder / "gossip", "train", *without_pauses, *flags.split())
 
 
 def _pytorch(

@@ -7,6 +7,7 @@ import os
 import re
 from pathlib import Path
 
+import failures
 import links
 import steps
 import time_to_loss
@@ -36,6 +37,7 @@ TABLES = {
         *time_to_loss.TABLES,
         *(steps.step, steps.gradients, steps.kernels, steps.threads, steps.sizes, steps.pytorch),
         *(links.link, links.simulator, links.workers),
+        *failures.TABLES,
         *(training.samples, training.time_to_accuracy, training.accuracy),
     )
 }

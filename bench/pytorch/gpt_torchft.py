@@ -8,11 +8,11 @@ import itertools
 import os
 import subprocess
 from datetime import timedelta
-from pathlib import Path
 
 import gpt_loop
 import torch
 import torch.distributed as dist
+from group import require_private_network
 from torch import nn
 
 # torchft reads these when it is imported. Its log would reach the launcher over the slow link.
@@ -21,12 +21,6 @@ os.environ.update(TORCHFT_USE_OTEL="false", RUST_LOG="error")
 import torchft
 from torchft.coordination import LighthouseServer
 from torchft.local_sgd import DiLoCo
-
-
-def has_default_route() -> bool:
-    """A private network namespace has none."""
-    routes = Path("/proc/net/route").read_text().splitlines()
-    return any(route.split()[1] == "00000000" for route in routes)
 
 
 def cut(parameters: list[nn.Parameter], count: int) -> list[nn.ParameterList]:
@@ -114,6 +108,5 @@ class TorchftDiloco(gpt_loop.Trainer):
 
 
 if __name__ == "__main__":
-    if has_default_route():
-        raise SystemExit("torchft listens on every interface; run this under scripts/slow-net")
+    require_private_network()
     gpt_loop.main(TorchftDiloco, __doc__)

@@ -28,6 +28,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, default=1, help="CPU threads per rank")
 
 
+def require_private_network() -> None:
+    """torchft listens on every interface. A private network namespace has no default route."""
+    routes = Path("/proc/net/route").read_text().splitlines()
+    if any(route.split()[1] == "00000000" for route in routes):
+        raise SystemExit("torchft listens on every interface; run this under scripts/slow-net")
+
+
 def _number(names: str, otherwise: int) -> int:
     return next((int(os.environ[name]) for name in names.split() if name in os.environ), otherwise)
 
