@@ -176,7 +176,9 @@ build() {
   jobs=$(nproc) memory_jobs=$(awk '/^MemTotal/ { print int($2 / 1500000) + 1 }' /proc/meminfo)
   say "Building in $folder/"
   cmake --preset "$preset" -B "$folder" --log-level=WARNING "${arguments[@]}" >/dev/null
-  cmake --build "$folder" --parallel $((jobs < memory_jobs ? jobs : memory_jobs)) --target "${@:-all}"
+  # The unity sources are in the build folder. With relative paths, all builds share their objects.
+  CCACHE_BASEDIR=$(realpath "$folder") \
+    cmake --build "$folder" --parallel $((jobs < memory_jobs ? jobs : memory_jobs)) --target "${@:-all}"
 }
 
 # Lets Open MPI run as root, and with more ranks than cores. Other MPIs ignore these.

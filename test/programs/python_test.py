@@ -38,7 +38,10 @@ BUILD_FLAGS = {"CMAKE_ARGS": f"-DGOSSIP_CUDA=OFF -DGOSSIP_WERROR={WERROR}"}
 
 def pip(python, *words):
     command = [python, "-m", "pip", "--quiet", "--disable-pip-version-check", *words]
-    subprocess.run(command, check=True, env={"CXX": "c++", **os.environ, **BUILD_FLAGS})
+    with tempfile.TemporaryDirectory() as build:
+        folders = {"SKBUILD_BUILD_DIR": build, "CCACHE_BASEDIR": build}
+        env = {"CXX": "c++", **os.environ, **BUILD_FLAGS, **folders}
+        subprocess.run(command, check=True, env=env)
 
 
 def make_environment(python, folder, *flags):
