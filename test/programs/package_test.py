@@ -4,6 +4,7 @@ import shlex
 
 import package
 from harness import BIN, ROOT, full_only
+from ulfm import LAUNCH, ON_OPEN_MPI_5, needs_ulfm
 
 
 class PackageTest(package.ExamplesTest):
@@ -31,10 +32,11 @@ class PackageTest(package.ExamplesTest):
         self.assertIn("the weight is", self.call(BIN / "adamw-emulated", ranks=2).stdout)
 
     @full_only
+    @needs_ulfm
     def test_the_fault_tolerant_example(self):
-        self.assertIn(
-            "5.5 on 1 workers", self.call(self.example("fault-tolerant") / "fault_tolerant").stdout
-        )
+        program = self.example("fault-tolerant") / "fault_tolerant"
+        output = self.call(*LAUNCH, "-n", 2, "--", program, env=ON_OPEN_MPI_5)
+        self.assertIn("5.5 on 2 workers", output.stdout)
 
     @full_only
     def test_a_shared_library(self):
