@@ -38,7 +38,8 @@ BUILD_FLAGS = {"CMAKE_ARGS": f"-DGOSSIP_CUDA=OFF -DGOSSIP_WERROR={WERROR}"}
 
 def pip(python, *words):
     command = [python, "-m", "pip", "--quiet", "--disable-pip-version-check", *words]
-    with tempfile.TemporaryDirectory() as build:
+    # ccache compares relative paths, so this folder must be as deep as the main build's.
+    with tempfile.TemporaryDirectory(prefix="build-wheel-", dir=ROOT) as build:
         folders = {"SKBUILD_BUILD_DIR": build, "CCACHE_BASEDIR": build}
         env = {"CXX": "c++", **os.environ, **BUILD_FLAGS, **folders}
         subprocess.run(command, check=True, env=env)
