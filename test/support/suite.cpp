@@ -52,6 +52,8 @@ class SkipListener final : public doctest::IReporter {
 }  // namespace
 
 int run_suite(int argc, char** argv) {
+  // MPICH unbuffers C's stdout, which mixes the ranks' lines. This gives std::cout its own buffer.
+  if (find_launcher()) std::ios::sync_with_stdio(false);
   doctest::registerReporter<SkipListener>("skips", 0, /*isReporter=*/false);
   const int status = doctest::Context(argc, argv).run();
   if (no_case_selected) std::cout << "no test case was selected\n";
