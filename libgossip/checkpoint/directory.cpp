@@ -13,14 +13,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Returns nothing unless the path has the name of a checkpoint.
+std::optional<std::int64_t> serial_of(const fs::path& path) {
+  const std::vector<std::string> words = split(path.filename().string(), '-');
+  if (words.size() != 3 || words[1] != "step" || !parse_integer(words[2])) return std::nullopt;
+  return parse_integer(words[0]);
+}
+
 /// Returns all checkpoints, complete or not, newest first.
 std::multimap<std::int64_t, fs::path, std::greater<>> by_serial(const fs::path& folder) {
   std::multimap<std::int64_t, fs::path, std::greater<>> found;
   std::error_code cause;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, cause)) {
-    const std::vector<std::string> words = split(entry.path().filename().string(), '-');
-    if (words.size() != 3 || words[1] != "step" || !parse_integer(words[2])) continue;
-    if (const auto serial = parse_integer(words[0])) found.emplace(*serial, entry.path());
+    if (const auto serial = serial_of(entry.path())) found.emplace(*serial, entry.path());
   }
   if (cause && cause != std::errc::no_such_file_or_directory &&
       cause != std::errc::not_a_directory) {
@@ -43,6 +48,8 @@ std::vector<fs::path> list_checkpoints(const fs::path& folder) {
   for (const auto& [serial, path] : by_serial(folder)) {
     if (is_complete(path)) complete.push_back(path);
   }
+  const fs::path named = folder.has_filename() ? folder : folder.parent_path();
+  if (complete.empty() && serial_of(named) && is_complete(folder)) return {folder};
   return complete;
 }
 

@@ -20,9 +20,9 @@ std::vector<fs::path> candidates(Communicator& world, const fs::path& folder) {
   });
   paths.resize(world.all_reduce(paths.size()));
   for (fs::path& path : paths) {
-    std::string name = path.filename();
+    std::string name = path == folder ? "" : path.filename();
     world.broadcast(name);
-    path = folder / name;
+    path = name.empty() ? folder : folder / name;
   }
   return paths;
 }

@@ -48,7 +48,8 @@ struct LoadResult {
 };
 
 /// Returns the complete checkpoints in a folder, newest first, without verifying their checksums. A
-/// missing folder has none. Not collective. Throws an InputError if the folder cannot be listed.
+/// missing folder has none, and a checkpoint's own folder has just that one. Not collective. Throws
+/// an InputError if the folder cannot be listed.
 std::vector<std::filesystem::path> list_checkpoints(const std::filesystem::path& folder);
 
 /// Removes all but the newest `keep` complete checkpoints, and all incomplete ones. Other files

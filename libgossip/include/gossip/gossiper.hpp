@@ -135,10 +135,10 @@ class Gossiper {
   /// InputError if any of them cannot write. The earlier checkpoints are then kept.
   std::filesystem::path save(const std::filesystem::path& folder,
                              const TrainerState& trainer_state = {}, int keep = 2);
-  /// Collective. Resumes from the newest intact checkpoint in the folder, and fills the buffers
-  /// that were saved with it. Returns nothing if the folder has no checkpoint. Throws an InputError
-  /// if none is intact, a file cannot be read, the model differs or the format is newer. A load
-  /// that throws changes nothing.
+  /// Collective. Resumes from the newest intact checkpoint in the folder, or from the one whose
+  /// path `save` has returned, and fills the buffers that were saved with it. Returns nothing if
+  /// the folder has no checkpoint. Throws an InputError if none is intact, a file cannot be read,
+  /// the model differs or the format is newer. A load that throws changes nothing.
   std::optional<LoadResult> load(const std::filesystem::path& folder,
                                  const std::vector<Parameter>& buffers = {});
 
