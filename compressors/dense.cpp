@@ -12,7 +12,6 @@ namespace {
 
 using formats::DenseScheme;
 using formats::field;
-using formats::Half;
 
 class DenseEncoder final : public TileEncoder {
  public:
@@ -39,7 +38,7 @@ class DenseEncoder final : public TileEncoder {
  private:
   [[nodiscard]] bool exceeds_cache() const { return message_.size() >= std::size_t{1} << 20; }
 
-  std::optional<Half> rounding_;
+  std::optional<DataType> rounding_;
   std::span<std::byte> message_;
 };
 
@@ -60,7 +59,7 @@ class DenseDecoder final : public TileDecoder {
   }
 
  private:
-  std::optional<Half> rounding_;
+  std::optional<DataType> rounding_;
   const std::byte* message_ = nullptr;
 };
 
@@ -70,10 +69,10 @@ using Dense = TiledCompressor<DenseScheme, DenseEncoder, DenseDecoder>;
 
 CompressorPtr none(Spec& spec) { return std::make_shared<Dense>(spec.name(), DenseScheme{}); }
 CompressorPtr fp16(Spec& spec) {
-  return std::make_shared<Dense>(spec.name(), DenseScheme{Half::fp16});
+  return std::make_shared<Dense>(spec.name(), DenseScheme{DataType::float16});
 }
 CompressorPtr bf16(Spec& spec) {
-  return std::make_shared<Dense>(spec.name(), DenseScheme{Half::bf16});
+  return std::make_shared<Dense>(spec.name(), DenseScheme{DataType::bfloat16});
 }
 
 }  // namespace gossip::compressors

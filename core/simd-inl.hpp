@@ -31,11 +31,12 @@ using Integers = hn::RebindToSigned<Floats>;
 
 /// Prefetches the same position two tiles ahead. A stage reads its operands in bursts, which the
 /// hardware prefetcher predicts badly. This keeps memory busy while the other stages compute.
-HWY_INLINE void prefetch_ahead(const float* values) {
+template <class T>
+HWY_INLINE void prefetch_ahead(const T* values) {
   // The L1 cache allows so few outstanding misses that a burst of prefetches into it would stall.
   constexpr int into_l2 = 2;
   // The address is computed as an integer, since it may lie past the end of the tensor.
-  const auto address = reinterpret_cast<std::uintptr_t>(values) + 2 * tile_size * sizeof(float);
+  const auto address = reinterpret_cast<std::uintptr_t>(values) + 2 * tile_size * sizeof(T);
   // NOLINTNEXTLINE(*-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, into_l2);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gossip/device.hpp>
+#include <gossip/view.hpp>
 
 #include <cassert>
 #include <cstddef>
@@ -12,12 +12,19 @@ namespace gossip {
 struct Vector {
   float* flat = nullptr;
   float* const* tensors = nullptr;
+  /// Each tensor's type, or null if all are float32. Only the trainer's own memory has other types.
+  /// It may be a gradient, a term of a sum, or the `halves` of a stage.
+  const DataType* types = nullptr;
 
   /// Returns the data of the tensor whose flat offset is `offset`. An absent tensor gives null, and
   /// kernels treat it as zeros.
   [[nodiscard]] GOSSIP_HOST_DEVICE float* at(std::size_t tensor, std::size_t offset) const {
     if (tensors != nullptr) return tensors[tensor];
     return flat != nullptr ? flat + offset : nullptr;
+  }
+
+  [[nodiscard]] GOSSIP_HOST_DEVICE DataType type_of(std::size_t tensor) const {
+    return types != nullptr ? types[tensor] : DataType::float32;
   }
 
   friend bool operator==(const Vector&, const Vector&) = default;

@@ -13,9 +13,11 @@ __device__ float element_of(const Sum& sum, const Tile& tile, Word i) {
   float total = 0;
   bool has_terms = false;
   for (int t = 0; t < sum.count; ++t) {
-    const float* const tensor = tensor_of(sum.terms[t].vector, tile);
+    float* const tensor = tensor_of(sum.terms[t].vector, tile);
     if (tensor == nullptr) continue;
-    const float term = sum.terms[t].scale * tensor[i];
+    const DataType type = sum.terms[t].vector.type_of(tile.tensor);
+    const float term = sum.terms[t].scale *
+                       (type == DataType::float32 ? tensor[i] : widen(type, as_halves(tensor)[i]));
     total = has_terms ? total + term : term;
     has_terms = true;
   }

@@ -42,7 +42,7 @@ struct NoCodec {
 struct HalfCodec {
   using Coder = class HalfCoder;
 
-  formats::Half format;
+  DataType format;
 };
 
 struct IntCodec {

@@ -4,6 +4,8 @@
 #include "compressors/formats/quantised.hpp"
 #include "compressors/formats/sparse.hpp"
 
+#include <gossip/view.hpp>
+
 #include <optional>
 #include <variant>
 
@@ -11,11 +13,9 @@
 // layout of the message for a tensor that is not empty.
 namespace gossip::formats {
 
-enum class Half { fp16, bf16 };
-
 /// Describes `fp16` and `bf16`, or `none` if there is no rounding.
 struct DenseScheme {
-  std::optional<Half> rounding;
+  std::optional<DataType> rounding;
 };
 
 struct TopkScheme {

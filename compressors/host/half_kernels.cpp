@@ -47,33 +47,69 @@ V widen_fp16(D di, V magnitude) {
                         hn::Or(shifted, hn::Set(di, float_infinity)));
 }
 
-void round_to_half(Half format, std::span<const float> values, std::uint16_t* halves) {
+// These three hold a 16-bit value in the low half of a 32-bit lane.
+
+template <class D>
+auto load_halves(D /*d*/, const std::uint16_t* halves) {
+  return hn::PromoteTo(hn::RebindToSigned<D>(), hn::LoadU(hn::Rebind<std::uint16_t, D>(), halves));
+}
+
+template <class D, class V>
+auto narrowed(D /*d*/, DataType format, V values) {
+  const hn::RebindToSigned<D> di;
+  const auto bits = hn::BitCast(di, values);
+  const auto magnitude = hn::And(bits, hn::Set(di, 0x7FFFFFFF));
+  const auto number = hn::Min(magnitude, hn::Set(di, float_infinity));
+  const auto rounded =
+      format == DataType::float16 ? fp16_magnitude(di, number) : round_off<16>(di, number);
+  const auto kept = hn::IfThenElse(hn::Eq(number, magnitude), rounded, hn::Set(di, 0x7FFF));
+  return hn::Or(hn::And(hn::ShiftRight<16>(bits), hn::Set(di, 0x8000)), kept);
+}
+
+template <class D, class V>
+auto widened(D d, DataType format, V half) {
+  if (format == DataType::bfloat16) return hn::BitCast(d, hn::ShiftLeft<16>(half));
+  const hn::RebindToSigned<D> di;
+  const auto magnitude = hn::And(half, hn::Set(di, 0x7FFF));
+  const auto sign = hn::ShiftLeft<16>(hn::Xor(half, magnitude));
+  return hn::BitCast(d, hn::Or(sign, widen_fp16(di, magnitude)));
+}
+
+void round_to_half(DataType format, std::span<const float> values, std::uint16_t* halves) {
   for_each_vector(values.size(), [&](auto d, std::size_t i) HWY_ATTR {
-    const hn::RebindToSigned<decltype(d)> di;
     const hn::Rebind<std::uint16_t, decltype(d)> d16;
-    const auto bits = hn::BitCast(di, hn::LoadU(d, values.data() + i));
-    const auto magnitude = hn::And(bits, hn::Set(di, 0x7FFFFFFF));
-    const auto number = hn::Min(magnitude, hn::Set(di, float_infinity));
-    const auto rounded =
-        format == Half::fp16 ? fp16_magnitude(di, number) : round_off<16>(di, number);
-    const auto kept = hn::IfThenElse(hn::Eq(number, magnitude), rounded, hn::Set(di, 0x7FFF));
-    const auto sign = hn::And(hn::ShiftRight<16>(bits), hn::Set(di, 0x8000));
-    hn::StoreU(hn::DemoteTo(d16, hn::Or(sign, kept)), d16, halves + i);
+    const auto half = narrowed(d, format, hn::LoadU(d, values.data() + i));
+    hn::StoreU(hn::DemoteTo(d16, half), d16, halves + i);
   });
 }
 
-void add_halves(Half format, const std::uint16_t* halves, float scale, std::span<float> target) {
+void add_halves(DataType format, const std::uint16_t* halves, float scale,
+                std::span<float> target) {
   float* const out = target.data();
   for_each_vector(target.size(), [&](auto d, std::size_t i) HWY_ATTR {
-    const hn::RebindToSigned<decltype(d)> di;
-    const hn::Rebind<std::uint16_t, decltype(d)> d16;
-    const auto half = hn::PromoteTo(di, hn::LoadU(d16, halves + i));
-    const auto magnitude = hn::And(half, hn::Set(di, 0x7FFF));
-    const auto bits = format == Half::bf16 ? hn::ShiftLeft<16>(half)
-                                           : hn::Or(hn::ShiftLeft<16>(hn::Xor(half, magnitude)),
-                                                    widen_fp16(di, magnitude));
-    const auto addend = hn::Mul(hn::Set(d, scale), hn::BitCast(d, bits));
+    const auto addend = hn::Mul(hn::Set(d, scale), widened(d, format, load_halves(d, halves + i)));
     hn::StoreU(hn::Add(hn::LoadU(d, out + i), addend), d, out + i);
+  });
+}
+
+void widen_halves(DataType format, const std::uint16_t* halves, std::span<float> target) {
+  float* const out = target.data();
+  for_each_vector(target.size(), [&](auto d, std::size_t i) HWY_ATTR {
+    prefetch_ahead(halves + i);
+    hn::StoreU(widened(d, format, load_halves(d, halves + i)), d, out + i);
+  });
+}
+
+void widen_changed_halves(DataType format, const std::uint16_t* halves, std::span<float> target) {
+  float* const out = target.data();
+  for_each_vector(target.size(), [&](auto d, std::size_t i) HWY_ATTR {
+    prefetch_ahead(halves + i);
+    prefetch_ahead(out + i);
+    const auto half = load_halves(d, halves + i);
+    const auto before = hn::LoadU(d, out + i);
+    const auto is_same = hn::RebindMask(d, hn::Eq(narrowed(d, format, before), half));
+    if (hn::AllTrue(d, is_same)) return;
+    hn::StoreU(hn::IfThenElse(is_same, before, widened(d, format, half)), d, out + i);
   });
 }
 
@@ -86,13 +122,24 @@ namespace gossip::simd {
 
 HWY_EXPORT(round_to_half);
 HWY_EXPORT(add_halves);
+HWY_EXPORT(widen_halves);
+HWY_EXPORT(widen_changed_halves);
 
-void round_to_half(Half format, std::span<const float> values, std::uint16_t* halves) {
+void round_to_half(DataType format, std::span<const float> values, std::uint16_t* halves) {
   HWY_DYNAMIC_DISPATCH(round_to_half)(format, values, halves);
 }
 
-void add_halves(Half format, const std::uint16_t* halves, float scale, std::span<float> target) {
+void add_halves(DataType format, const std::uint16_t* halves, float scale,
+                std::span<float> target) {
   HWY_DYNAMIC_DISPATCH(add_halves)(format, halves, scale, target);
+}
+
+void widen_halves(DataType format, const std::uint16_t* halves, std::span<float> target) {
+  HWY_DYNAMIC_DISPATCH(widen_halves)(format, halves, target);
+}
+
+void widen_changed_halves(DataType format, const std::uint16_t* halves, std::span<float> target) {
+  HWY_DYNAMIC_DISPATCH(widen_changed_halves)(format, halves, target);
 }
 
 }  // namespace gossip::simd

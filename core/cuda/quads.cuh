@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/cuda/halves.cuh"
 #include "core/cuda/tiling.hpp"
 #include "core/vector.hpp"
 
@@ -22,12 +23,40 @@ struct alignas(float4) Quad {
   }
 };
 
+/// The bits of four bfloat16 or float16 elements, which one 64-bit instruction loads or stores.
+struct alignas(8) HalfQuad {
+  std::uint32_t pairs[quad_size / 2];  // NOLINT(*-avoid-c-arrays): device code
+
+  __device__ static HalfQuad of(DataType type, const Quad& quad) {
+    HalfQuad halves{};
+    for (std::uint32_t k = 0; k < quad_size; ++k) halves.add(k, narrow(type, quad.at[k]));
+    return halves;
+  }
+
+  /// Returns the elements that `QuadPlace::start_load` has put in the first half of a quad.
+  __device__ static HalfQuad loaded_into(const Quad& quad) {
+    return {{__float_as_uint(quad.at[0]), __float_as_uint(quad.at[1])}};
+  }
+
+  [[nodiscard]] __device__ std::uint32_t at(std::uint32_t k) const {
+    return pairs[k / 2] >> k % 2 * 16 & 0xFFFF;
+  }
+  /// Sets an element that is still 0.
+  __device__ void add(std::uint32_t k, std::uint32_t half) { pairs[k / 2] |= half << k % 2 * 16; }
+
+  [[nodiscard]] __device__ Quad widened(DataType type) const {
+    Quad quad{};
+    for (std::uint32_t k = 0; k < quad_size; ++k) quad.at[k] = widen(type, at(k));
+    return quad;
+  }
+};
+
 /// A sum starts from -0, since adding that to a value changes no bit of it.
 __device__ inline Quad start_of_sum() { return {{-0.0F, -0.0F, -0.0F, -0.0F}}; }
 
 /// The compiler cannot tell that a pointer from a table is in global memory, and would use the
 /// slower generic loads and stores.
-__device__ inline void assume_global(const float* tensor) { __builtin_assume(__isGlobal(tensor)); }
+__device__ inline void assume_global(const void* tensor) { __builtin_assume(__isGlobal(tensor)); }
 
 /// Addresses elements `i` to `i + 3` of a tensor of `size` elements. Those past the end read as 0
 /// and are not written. A partial quad, or a tensor that is not aligned to 16 bytes, is accessed
@@ -89,6 +118,41 @@ struct QuadPlace {
       if (holds(k)) tensor[i + k] = quad.at[k];
     }
   }
+
+  // These do the same for a tensor of 16-bit elements.
+
+  [[nodiscard]] __device__ bool is_vector(const std::uint16_t* tensor) const {
+    return holds(quad_size - 1) && reinterpret_cast<std::uintptr_t>(tensor) % sizeof(HalfQuad) == 0;
+  }
+
+  [[nodiscard]] __device__ HalfQuad load(const std::uint16_t* tensor) const {
+    assume_global(tensor);
+    if (is_vector(tensor)) return *reinterpret_cast<const HalfQuad*>(tensor + i);
+    HalfQuad halves{};
+    for (std::uint32_t k = 0; k < quad_size; ++k) halves.add(k, holds(k) ? tensor[i + k] : 0);
+    return halves;
+  }
+
+  __device__ void start_load(Quad& shared, const std::uint16_t* tensor) const {
+    assume_global(tensor);
+    if (is_vector(tensor)) {
+      __pipeline_memcpy_async(&shared, tensor + i, sizeof(HalfQuad));
+    } else {
+      const HalfQuad halves = load(tensor);
+      shared = {{__uint_as_float(halves.pairs[0]), __uint_as_float(halves.pairs[1])}};
+    }
+  }
+
+  __device__ void store(std::uint16_t* tensor, const HalfQuad& halves) const {
+    assume_global(tensor);
+    if (is_vector(tensor)) {
+      *reinterpret_cast<HalfQuad*>(tensor + i) = halves;
+      return;
+    }
+    for (std::uint32_t k = 0; k < quad_size; ++k) {
+      if (holds(k)) tensor[i + k] = static_cast<std::uint16_t>(halves.at(k));
+    }
+  }
 };
 
 /// Waits for the loads that this thread has started.
@@ -99,6 +163,11 @@ __device__ inline void finish_loads() {
 
 __device__ inline float* tensor_of(const Vector& vector, const Tile& tile) {
   return vector.at(tile.tensor, tile.offset);
+}
+
+/// Returns the true address of a tensor that `Vector::types` marks as 16-bit.
+__device__ inline std::uint16_t* as_halves(float* tensor) {
+  return reinterpret_cast<std::uint16_t*>(tensor);
 }
 
 /// A thread's quads of a tile, in its registers.
@@ -120,14 +189,23 @@ struct Column {
     return column;
   }
 
+  __device__ static Column load(float* tensor, DataType type, const Tile& tile) {
+    if (type == DataType::float32) return load(tensor, tile);
+    Column column{};
+    for (std::uint32_t row = 0; row < tile_rows; ++row) {
+      column.rows[row] = QuadPlace::in_row(tile, row).load(as_halves(tensor)).widened(type);
+    }
+    return column;
+  }
+
   /// Evaluates a sum, which rounds as it does on the CPU.
   __device__ static Column load(const Sum& sum, const Tile& tile) {
     Column total{};
     bool has_terms = false;
     for (int t = 0; t < sum.count; ++t) {
-      const float* const tensor = tensor_of(sum.terms[t].vector, tile);
+      float* const tensor = tensor_of(sum.terms[t].vector, tile);
       if (tensor == nullptr) continue;
-      const Column term = load(tensor, tile);
+      const Column term = load(tensor, sum.terms[t].vector.type_of(tile.tensor), tile);
       for (std::uint32_t row = 0; row < tile_rows; ++row) {
         if (!has_terms) total.rows[row] = start_of_sum();
         total.rows[row].add(sum.terms[t].scale, term.rows[row]);

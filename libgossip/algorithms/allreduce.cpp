@@ -15,7 +15,7 @@
 namespace gossip {
 namespace {
 
-std::optional<formats::Half> rounding_of(const Plan& plan) {
+std::optional<DataType> rounding_of(const Plan& plan) {
   const auto scheme = compressors::dense_scheme(*plan.compressor);
   if (scheme) return scheme->rounding;
   throw InputError(fmt::format(

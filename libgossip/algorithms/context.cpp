@@ -35,6 +35,7 @@ void Context::encode(Message& message, std::int64_t round, const Sum& value, boo
 }
 
 void Context::run() {
+  pass.narrow_if_changed(bucket.halves(), bucket.values());
   const Transport& transport = *workers().state().transport;
   if (!transport.observer || pass.stages().empty()) return bucket.backend().run(pass);
   const bool encodes = std::ranges::any_of(pass.stages(), [](const Stage& stage) {
@@ -50,8 +51,7 @@ const Neighbourhood& Context::neighbours(std::int64_t round) {
   return neighbours_;
 }
 
-RingAllReduce Context::make_ring(std::size_t flag_bytes,
-                                 std::optional<formats::Half> rounding) const {
+RingAllReduce Context::make_ring(std::size_t flag_bytes, std::optional<DataType> rounding) const {
   return {model_backend_,
           channels_.data,
           plan.worker,

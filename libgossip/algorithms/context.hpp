@@ -92,7 +92,7 @@ class Context {
 
   [[nodiscard]] Exchange make_exchange() const { return {model_backend_, channels_.data}; }
   [[nodiscard]] RingAllReduce make_ring(std::size_t flag_bytes,
-                                        std::optional<formats::Half> rounding = {}) const;
+                                        std::optional<DataType> rounding = {}) const;
   /// Returns a peer whose message has arrived before any exchange asked for it.
   std::optional<int> probe() { return channels_.data.probe(); }
   /// Returns the communicator for small collectives, whose bits count as control traffic.

@@ -13,7 +13,7 @@ constexpr std::int64_t not_found = -1;
 
 bool is_fp16(const Compressor& compressor) {
   const auto scheme = compressors::dense_scheme(compressor);
-  return scheme && scheme->rounding == formats::Half::fp16;
+  return scheme && scheme->rounding == DataType::float16;
 }
 
 }  // namespace

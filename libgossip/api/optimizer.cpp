@@ -42,6 +42,10 @@ void Optimizer::set_gradient(std::size_t index, ConstView gradient) {
   replica().tensors().set_gradient(index, gradient);
 }
 
+void Optimizer::set_half_gradient(std::size_t index, ConstHalfView gradient) {
+  replica().tensors().set_half_gradient(index, gradient);
+}
+
 ParameterOptions Optimizer::parameter_options(std::size_t index) const {
   return replica().tensors().parameter_options(index);
 }

@@ -66,10 +66,9 @@ class Backend {
 
   /// total += part.
   virtual void accumulate(const Buffer& total, const Buffer& part) = 0;
-  virtual void round_to_halves(formats::Half format, const Buffer& halves,
-                               const Buffer& values) = 0;
+  virtual void round_to_halves(DataType format, const Buffer& halves, const Buffer& values) = 0;
   /// values = halves, or with `add`, values += halves.
-  virtual void widen_halves(formats::Half format, const Buffer& values, const Buffer& halves,
+  virtual void widen_halves(DataType format, const Buffer& values, const Buffer& halves,
                             bool add) = 0;
 
   virtual void wait() {}

@@ -142,10 +142,23 @@ struct CheckRange {
   std::int64_t step = 0;
 };
 
+/// master = halves, at the elements where the trainer has edited them, so that they are no longer
+/// the rounded master. A tensor that `halves` lacks is skipped.
+struct Widen {
+  Vector master;
+  Vector halves;
+};
+
+/// halves = master, rounded to nearest even. A tensor that `halves` lacks is skipped.
+struct Narrow {
+  Vector halves;
+  Vector master;
+};
+
 }  // namespace stages
 
 using Stage = std::variant<stages::Assign, stages::Sgd, stages::Adam, stages::Flow, stages::Encode,
-                           stages::DecodeAdd, stages::CheckRange>;
+                           stages::DecodeAdd, stages::CheckRange, stages::Widen, stages::Narrow>;
 
 /// A list of elementwise statements on model-sized vectors, which a back end fuses into as few
 /// sweeps over memory as it can. The result is as if the statements had run one after the other.
@@ -160,6 +173,10 @@ class Pass {
     add(stages::DecodeAdd{target, static_cast<float>(scale), &message});
   }
   void add(const Stage& stage) { stages_.push_back(stage); }
+  /// These two do nothing if `halves` is absent, as it is in a float32 model.
+  void widen(Vector master, Vector halves);
+  /// Inserts a `Narrow` after the last stage that changes the master, if any does.
+  void narrow_if_changed(Vector halves, Vector master);
 
   [[nodiscard]] std::span<const Stage> stages() const { return stages_; }
   void clear() { stages_.clear(); }

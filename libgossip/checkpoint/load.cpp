@@ -159,6 +159,7 @@ void restore(Replica& replica, const Manifest& manifest, const std::vector<Param
   replica.requested_peers = peers;
   replica.lr = manifest.lr;
   set_values(tensors, values, plan->options.stream);
+  replica.tensors().narrow();
   if (result.exact && manifest.format == 1) replica.migrate_from_format_1();
   if (result.exact) return;
   replica.active_plan().begin(/*workers_agree=*/true);

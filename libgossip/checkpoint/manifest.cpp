@@ -1,5 +1,7 @@
 #include "libgossip/checkpoint/manifest.hpp"
 
+#include "libgossip/model/tensors.hpp"
+
 #include <gossip/error.hpp>
 #include <gossip/util/checksum.hpp>
 #include <gossip/version.hpp>
@@ -38,6 +40,7 @@ std::vector<Parameter> stored_tensors(std::vector<Parameter> parameters,
   parameters.insert(parameters.end(), buffers.begin(), buffers.end());
   std::set<std::string> taken{"__metadata__"};
   for (std::size_t i = 0; i < parameters.size(); ++i) {
+    require_float32(parameters[i]);
     std::string& name = parameters[i].name;
     name = json::parse(dump(name));
     while (!taken.insert(name).second) name += fmt::format("#{}", i);

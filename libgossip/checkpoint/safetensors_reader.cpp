@@ -97,7 +97,7 @@ std::vector<float> SafetensorsFile::floats(const std::string& name) const {
     fail(fmt::format("tensor '{}' holds {}, not floating-point numbers", name, dtype));
   }
   std::vector<float> values(size / 2);
-  simd::add_halves(dtype == "F16" ? formats::Half::fp16 : formats::Half::bf16,
+  simd::add_halves(dtype == "F16" ? DataType::float16 : DataType::bfloat16,
                    read_as(std::uint16_t{}).data(), 1, values);
   return values;
 }

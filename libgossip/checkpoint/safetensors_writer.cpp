@@ -1,5 +1,7 @@
 #include "libgossip/checkpoint/safetensors_writer.hpp"
 
+#include "libgossip/model/tensors.hpp"
+
 #include <gossip/buffer.hpp>
 #include <gossip/error.hpp>
 
@@ -13,6 +15,7 @@ namespace gossip {
 static_assert(std::endian::native == std::endian::little, "files and messages are little-endian");
 
 StoredTensor stored(const Parameter& parameter) {
+  require_float32(parameter);
   const View& value = parameter.value;
   const std::vector flat_shape{static_cast<std::int64_t>(value.size)};
   return {parameter.name,

@@ -64,6 +64,7 @@ void ActivePlan::set_slowmo_anchor(bool workers_agree) {
 }
 
 void ActivePlan::step(double lr, const float* skip_flag, StepParts wanted) {
+  take_over_edits();
   select_gradients(lr, skip_flag);
   bool is_interrupted = false;
   for (auto& [optimizer, context, algorithm] : parts_) {
@@ -85,6 +86,13 @@ void ActivePlan::step(double lr, const float* skip_flag, StepParts wanted) {
     for_each_algorithm(&Algorithm::restart);
   }
   if (group_ != nullptr) group_->gather();
+}
+
+void ActivePlan::take_over_edits() {
+  if (group_ != nullptr) return trainer_tensors_.widen();
+  for (auto& [optimizer, context, algorithm] : parts_) {
+    context.pass.widen(context.bucket.values(), context.bucket.halves());
+  }
 }
 
 bool ActivePlan::has_round() const {

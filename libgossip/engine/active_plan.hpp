@@ -71,6 +71,8 @@ class ActivePlan {
   };
 
   void set_slowmo_anchor(bool workers_agree);
+  /// Makes the step's first pass carry the trainer's edits of 16-bit weights into their masters.
+  void take_over_edits();
   [[nodiscard]] bool has_round() const;
   void select_gradients(double& lr, const float* skip_flag);
   /// Returns the trainer's gradients, unless they must be skipped for not being finite.

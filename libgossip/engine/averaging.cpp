@@ -29,13 +29,13 @@ void Replica::swap_in_average() {
   } else {
     own_values_ = copy_of_values();
   }
-  set_values(tensors().parameters(), mean.as<float>(), options_.stream);
+  assign_values(mean.as<float>());
 }
 
 void Replica::swap_out_average() noexcept {
   try {
     begin_call("end averaged()");
-    if (own_values_) backend_->assign(tensors().values(), flat(*own_values_));
+    if (own_values_) tensors().assign(flat(*own_values_));
     own_values_.reset();
   } catch (const std::exception& error) {
     // A destructor cannot throw, so the next call reports it.
@@ -48,13 +48,14 @@ void Replica::adopt_average() {
   run_collective([this] {
     active_->for_each_algorithm(&Algorithm::finish_rounds);
     const Buffer mean = average();
-    backend_->assign(tensors().values(), flat(mean));
+    tensors().assign(flat(mean));
     active_->restart();
   });
 }
 
 double Replica::distance_to_average() {
   begin_call("measure the consensus distance");
+  tensors().widen();
   const double own = backend_->squared_norm(flat(*own_values_) - tensors().values());
   const double sum = world_.all_reduce(own);  // A failure in this call changes the size.
   return sum / world_.size();
@@ -81,9 +82,9 @@ void Replica::reset_state() {
     if (group_ && !shares_one_model(plan())) group_->members().broadcast(std::span(own));
     if (is_same_everywhere(world_, Checksum().add(std::span(own)).value()))
       return restart_from(own);
-    set_values(parameters, own, options_.stream);
+    assign_values(own);
     restart_from(mean_of(world_, parameters, options_.stream));
-    set_values(parameters, own, options_.stream);
+    assign_values(own);
   });
 }
 
@@ -93,7 +94,7 @@ void Replica::restart_with(const std::vector<float>& own,
     try {
       run_collective([&] { work(own); });
     } catch (const WorkerFailure&) {
-      set_values(tensors().parameters(), own, options_.stream);
+      assign_values(own);
       throw;
     }
   });
@@ -102,7 +103,7 @@ void Replica::restart_with(const std::vector<float>& own,
 void Replica::restart_from(std::span<const float> values) {
   active_->for_each_algorithm(&Algorithm::finish_rounds);
   wait_all();
-  set_values(tensors().parameters(), values, options_.stream);
+  assign_values(values);
   model_->state.reset_history();
   active_->begin(/*workers_agree=*/true);
 }
@@ -153,6 +154,11 @@ Buffer Replica::average() {
   const Buffer staged = average_on_host(mean);
   if (mean.device().is_cuda()) backend_->upload(mean, staged.as());
   return mean;
+}
+
+void Replica::assign_values(std::span<const float> values) {
+  set_values(tensors().parameters(), values, options_.stream);
+  tensors().narrow();
 }
 
 Buffer Replica::copy_of_values() {

@@ -1,4 +1,5 @@
 #include "libgossip/engine/planner.hpp"
+#include "libgossip/model/tensors.hpp"
 
 #include <gossip/buffer.hpp>
 #include <gossip/buffers.hpp>
@@ -9,6 +10,7 @@ namespace gossip {
 std::vector<float> values_of(const std::vector<Parameter>& buffers, Stream stream) {
   std::vector<float> values;
   for (const Parameter& buffer : buffers) {
+    require_float32(buffer);
     const auto [data, size, device] = buffer.value;
     values.resize(values.size() + size);
     copy_bytes(values.data() + values.size() - size, data, size * sizeof(float), device, stream);
@@ -19,6 +21,7 @@ std::vector<float> values_of(const std::vector<Parameter>& buffers, Stream strea
 void set_values(const std::vector<Parameter>& buffers, std::span<const float> values,
                 Stream stream) {
   for (const Parameter& buffer : buffers) {
+    require_float32(buffer);
     const auto [data, size, device] = buffer.value;
     copy_bytes(data, values.data(), size * sizeof(float), device, stream);
     values = values.subspan(size);

@@ -111,6 +111,7 @@ void Replica::collect_interrupted_flags() {
 
 void Replica::rebuild() {
   if (!continues_on_failure(options_)) refuse_outdated_plan();
+  tensors().widen();
   collect_interrupted_flags();
   const std::vector<Survivor> all = world_.all_gather(
       Survivor{last_mixed_step_, requested_peers, checksum_after_missed_step_ ? 1 : 0});
@@ -189,7 +190,7 @@ void Replica::restore_shared_model(int leader, bool needs_it) {
 
   std::vector<float> values = values_of(tensors().parameters(), options_.stream);
   world_.broadcast(std::span(values), leader);
-  if (adopts) set_values(tensors().parameters(), values, options_.stream);
+  if (adopts) assign_values(values);
   for (const Buffer& buffer : shared_state()) {
     const Buffer copy = on_host(buffer, options_.stream);
     world_.broadcast(copy.as(), leader);

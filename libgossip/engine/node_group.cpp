@@ -32,7 +32,6 @@ std::vector<Parameter> NodeGroup::cut_slice() {
     Parameter part = tensors_.parameters()[i];
     part.value.data += from - layout.offset(i);
     part.value.size = std::min(layout.offset(i + 1), end) - from;
-    part.gradient = {};
     part.shape.clear();
     parts.push_back(part);
   }
@@ -79,7 +78,7 @@ void NodeGroup::scatter_values_with(std::span<std::byte> flags) {
 void NodeGroup::gather() {
   slice_backend_->assign(flat(slice_of(sum_)), slice_.values());
   ring_.all_gather(sum_, -1);
-  backend_.assign(tensors_.values(), flat(sum_));
+  tensors_.assign(flat(sum_));
 }
 
 }  // namespace gossip

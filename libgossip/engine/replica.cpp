@@ -25,7 +25,7 @@ std::shared_ptr<Replica> Replica::make(Communicator world, const std::vector<Par
   std::shared_ptr<Replica> replica;
   world.retry_on_failure([&] {
     replica.reset();
-    replica = std::make_shared<Replica>(world, parameters, options, role);
+    replica = std::make_shared<Replica>(world, with_master_sizes(parameters), options, role);
   });
   return replica;
 }
@@ -69,7 +69,7 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
   if (options_.broadcast_parameters && world_.size() > 1) {
     const Buffer start = copy_of_values();
     broadcast(world_, start, 0);
-    backend_->assign(tensors_->values(), flat(start));
+    tensors_->assign(flat(start));
   }
   active_->begin(options_.broadcast_parameters);
   if (!options_.broadcast_parameters) compare_replicas();
@@ -151,7 +151,7 @@ void Replica::shut_down() noexcept {
 }
 
 StepResult Replica::step(const float* skip_flag) {
-  require_own_values("take a step");
+  begin_step("take a step");
   const double waited_before = seconds_waited();
   flags_->raise(still_working);
   advance(/*idle=*/false, skip_flag);
@@ -330,6 +330,11 @@ void Replica::begin_call(const char* action) {
 }
 
 void Replica::require_own_values(const char* action) {
+  begin_step(action);
+  tensors().widen();
+}
+
+void Replica::begin_step(const char* action) {
   if (!failure_.empty()) {
     throw Error(fmt::format("cannot {}, because {}; make a new optimizer, and load a checkpoint",
                             action, failure_));

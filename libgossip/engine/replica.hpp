@@ -106,6 +106,8 @@ class Replica {
   void shut_down() noexcept;
   /// Starts a call that uses the device. If it throws an InputError, nothing has changed.
   void begin_call(const char* action);
+  /// Acts as `require_own_values`, but leaves edits of 16-bit weights to the step's fused pass.
+  void begin_step(const char* action);
 
   // continuing.cpp defines these, which serve `on_failure = "continue"`.
 
@@ -129,6 +131,7 @@ class Replica {
   void report_failures(StepResult& result);
 
   Buffer copy_of_values();
+  void assign_values(std::span<const float> values);
   /// Collective. Gives every worker the local optimizer's state of `root`.
   void broadcast_local_state(int root);
   /// Collective. Broadcasts floats from the back end's memory.

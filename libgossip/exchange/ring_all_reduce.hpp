@@ -31,7 +31,7 @@ class RingAllReduce {
     /// This many bytes of flags are OR-ed over the workers during the reduction.
     std::size_t flag_bytes = 0;
     /// If set, values are sent in this format. Sums are still taken in single precision.
-    std::optional<formats::Half> rounding{};
+    std::optional<DataType> rounding{};
     /// A Fingerprint travels on this channel, so that its bits count as control traffic.
     Channel* control = nullptr;
     /// The number of values, if they are not the back end's whole model.
@@ -105,7 +105,7 @@ class RingAllReduce {
 
   Backend& backend_;
   Channel& channel_;
-  std::optional<formats::Half> rounding_;
+  std::optional<DataType> rounding_;
   int rank_;
   int workers_;
   int next_;

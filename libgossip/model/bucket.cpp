@@ -17,7 +17,10 @@ Bucket::Bucket(Tensors& all_tensors, State& all_state, const std::vector<std::si
 }
 
 Vector Bucket::slice(Vector whole) const {
-  if (whole.tensors != nullptr) return {.tensors = whole.tensors + first_};
+  if (whole.tensors != nullptr) {
+    return {.tensors = whole.tensors + first_,
+            .types = whole.types != nullptr ? whole.types + first_ : nullptr};
+  }
   return {.flat = whole.at(first_, tensors.backend().layout().offset(first_))};
 }
 

@@ -28,6 +28,7 @@ class Bucket {
   /// Returns the bucket's part of a model-sized operand.
   [[nodiscard]] Vector slice(Vector whole) const;
   [[nodiscard]] Vector values() const { return slice(tensors.values()); }
+  [[nodiscard]] Vector halves() const { return slice(tensors.halves()); }
   /// Returns the bucket's part of a vector in the state.
   [[nodiscard]] Vector vector(const std::string& name, Lifetime lifetime) const {
     return slice(flat(state.vector(name, lifetime)));

@@ -11,7 +11,14 @@
 namespace gossip {
 namespace {
 
-void check_gradient(const Parameter& parameter, ConstView gradient) {
+void check_half_type(const Parameter& parameter, ConstHalfView view) {
+  if (view.size == 0 || view.type == DataType::bfloat16 || view.type == DataType::float16) return;
+  throw InputError(fmt::format(
+      "a half view of parameter '{}' must be bfloat16 or float16; pass float32 memory as a View",
+      parameter.name));
+}
+
+void check_gradient(const Parameter& parameter, const auto& gradient) {
   if (gradient.size == 0) return;
   if (gradient.data == nullptr || gradient.size != parameter.value.size) {
     throw InputError(fmt::format("parameter '{}' has {} elements but its gradient has {}",
@@ -25,11 +32,33 @@ void check_gradient(const Parameter& parameter, ConstView gradient) {
   }
 }
 
+void check_halves(const Parameter& parameter) {
+  const HalfView& halves = parameter.half_value;
+  check_half_type(parameter, halves);
+  check_half_type(parameter, parameter.half_gradient);
+  if (halves.size > 0 &&
+      (halves.size != parameter.value.size || halves.device != parameter.value.device)) {
+    throw InputError(fmt::format(
+        "parameter '{}' has {} 16-bit weights on {}, but a master copy of {} on {}; make them "
+        "alike, or leave the value empty",
+        parameter.name, halves.size, to_string(halves.device), parameter.value.size,
+        to_string(parameter.value.device)));
+  }
+  if (parameter.gradient.size > 0 && parameter.half_gradient.size > 0) {
+    throw InputError(fmt::format(
+        "parameter '{}' has both a float32 and a 16-bit gradient; give only one", parameter.name));
+  }
+  check_gradient(parameter, parameter.half_gradient);
+}
+
 void check_parameter(const Parameter& parameter, const Parameter& first) {
   const View& value = parameter.value;
-  if (value.data == nullptr && value.size > 0) {
+  const void* const weights =
+      parameter.half_value.size > 0 ? parameter.half_value.data : value.data;
+  if (weights == nullptr && value.size > 0) {
     throw InputError(fmt::format("parameter '{}' views a null pointer", parameter.name));
   }
+  check_halves(parameter);
   if (value.device != first.value.device) {
     throw InputError(fmt::format("parameter '{}' is on {} but '{}' is on {}; put all on one device",
                                  parameter.name, to_string(value.device), first.name,
@@ -49,18 +78,25 @@ void check_parameter(const Parameter& parameter, const Parameter& first) {
 }
 
 void refuse_shared_memory(std::span<const Parameter> parameters) {
-  std::vector<const Parameter*> by_address;
+  struct Range {
+    std::uintptr_t first;
+    std::size_t bytes;
+    const std::string* name;
+  };
+  std::vector<Range> ranges;
   for (const Parameter& parameter : parameters) {
-    if (parameter.value.size > 0) by_address.push_back(&parameter);
+    const auto add = [&](const void* data, std::size_t bytes) {
+      if (data == nullptr || bytes == 0) return;
+      ranges.push_back({reinterpret_cast<std::uintptr_t>(data), bytes, &parameter.name});
+    };
+    add(parameter.value.data, parameter.value.size * sizeof(float));
+    add(parameter.half_value.data, parameter.half_value.size * sizeof(std::uint16_t));
   }
-  std::stable_sort(by_address.begin(), by_address.end(), [](const auto* a, const auto* b) {
-    return std::less()(a->value.data, b->value.data);
-  });
-  for (std::size_t i = 1; i < by_address.size(); ++i) {
-    const View& before = by_address[i - 1]->value;
-    if (std::less()(by_address[i]->value.data, before.data + before.size)) {
+  std::ranges::stable_sort(ranges, {}, &Range::first);
+  for (std::size_t i = 1; i < ranges.size(); ++i) {
+    if (ranges[i].first < ranges[i - 1].first + ranges[i - 1].bytes) {
       throw InputError(fmt::format("parameters '{}' and '{}' share memory; list tied weights once",
-                                   by_address[i - 1]->name, by_address[i]->name));
+                                   *ranges[i - 1].name, *ranges[i].name));
     }
   }
 }
@@ -84,25 +120,102 @@ void require_non_negative(std::string_view name, double value) {
   throw InputError(fmt::format("{} must be a finite number, 0 or more, not {}", name, value));
 }
 
+std::vector<Parameter> with_master_sizes(std::vector<Parameter> parameters) {
+  for (Parameter& parameter : parameters) {
+    const HalfView& halves = parameter.half_value;
+    if (parameter.value.size == 0 && (halves.size > 0 || halves.device.is_cuda()))
+      parameter.value = {nullptr, halves.size, halves.device};
+  }
+  return parameters;
+}
+
+void require_float32(const Parameter& tensor) {
+  if (tensor.half_value.size == 0) return;
+  throw InputError(fmt::format(
+      "tensor '{}' has 16-bit values, which only a trained parameter may have; pass a float32 view",
+      tensor.name));
+}
+
+void TypedPointers::point_at(std::size_t tensor, const void* data, DataType type) {
+  // Operands have one pointer type, and the stages say which of them they write.
+  set(tensor, static_cast<float*>(const_cast<void*>(data)));
+  if (!types_ && type != DataType::float32) types_.emplace(backend_);
+  if (types_) types_->set(tensor, type);
+}
+
 void Gradients::mask_with(const float* flag) {
   is_masked_ = flag != nullptr;
   if (!is_masked_) return;
-  if (masked_.size() == 0) masked_ = backend_.allocate(on_host().size_bytes());
-  backend_.gradient_mask()->apply(masked_, for_kernels(), flag);
+  if (masked_.size() == 0) masked_ = backend().allocate(on_host().size_bytes());
+  backend().gradient_mask()->apply(masked_, for_kernels(), flag);
+}
+
+void Tensors::require_addressable(std::size_t index, const auto& view) const {
+  if (view.size == 0 || backend_.can_address(view.data)) return;
+  throw InputError(
+      fmt::format("a view of parameter '{}' is tagged {}, but its memory is elsewhere; tag it with "
+                  "the device that it is on",
+                  parameters_[index].name, to_string(view.device)));
 }
 
 Tensors::Tensors(Backend& backend, std::vector<Parameter> parameters,
                  const ParameterOptions& defaults)
     : backend_(backend), parameters_(std::move(parameters)) {
+  allocate_masters();
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
-    const Parameter& parameter = parameters_[i];
+    Parameter& parameter = parameters_[i];
     require_addressable(i, parameter.value);
     values_.set(i, parameter.value.data);
-    set_gradient(i, parameter.gradient);
+    if (const HalfView halves = std::exchange(parameter.half_value, {}); halves.size > 0) {
+      require_addressable(i, halves);
+      halves_.point_at(i, halves.data, halves.type);
+    }
+    set_gradient(i, std::exchange(parameter.gradient, {}));
+    if (parameter.half_gradient.size > 0)
+      set_half_gradient(i, std::exchange(parameter.half_gradient, {}));
     set_parameter_options(
         i, {parameter.lr_factor, parameter.weight_decay.value_or(defaults.weight_decay),
             defaults.momentum});
   }
+  widen();
+}
+
+void Tensors::allocate_masters() {
+  // Each master starts at a multiple of 16 bytes, which the GPU's widest loads need.
+  const auto room_for = [](const View& value) {
+    return value.data == nullptr ? 4 * ceil_div(value.size, 4) : 0;
+  };
+  std::size_t elements = 0;
+  for (const Parameter& parameter : parameters_) elements += room_for(parameter.value);
+  if (elements == 0) return;
+  masters_ = backend_.allocate(elements * sizeof(float));
+  for (float* next = masters_.as<float>().data(); Parameter& parameter : parameters_) {
+    if (const std::size_t room = room_for(parameter.value); room > 0)
+      parameter.value.data = std::exchange(next, next + room);
+  }
+}
+
+Vector Tensors::halves() {
+  const DataType* const types = halves_.types();
+  return types != nullptr ? Vector{.tensors = halves_.for_kernels(), .types = types} : Vector();
+}
+
+void Tensors::widen() {
+  if (halves() == Vector()) return;
+  pass_.widen(values(), halves());
+  backend_.run(pass_);
+}
+
+void Tensors::narrow() {
+  if (halves() == Vector()) return;
+  pass_.add(stages::Narrow{halves(), values()});
+  backend_.run(pass_);
+}
+
+void Tensors::assign(const Sum& sum) {
+  pass_.assign(values(), sum);
+  pass_.narrow_if_changed(halves(), values());
+  backend_.run(pass_);
 }
 
 void Tensors::require_index(std::size_t index) const {
@@ -135,20 +248,21 @@ void Tensors::set_adam(std::size_t index, const AdamParameters& parameters) {
   options_.set(index, changed);
 }
 
-void Tensors::require_addressable(std::size_t index, ConstView view) const {
-  if (view.size == 0 || backend_.can_address(view.data)) return;
-  throw InputError(
-      fmt::format("a view of parameter '{}' is tagged {}, but its memory is elsewhere; tag it with "
-                  "the device that it is on",
-                  parameters_[index].name, to_string(view.device)));
+void Tensors::bind_gradient(std::size_t index, const auto& gradient, DataType type) {
+  check_gradient(parameters_[index], gradient);
+  if (gradient.data != gradients_[index]) require_addressable(index, gradient);
+  gradients_.point_at(index, gradient.size == 0 ? nullptr : gradient.data, type);
 }
 
 void Tensors::set_gradient(std::size_t index, ConstView gradient) {
   require_index(index);
-  check_gradient(parameters_[index], gradient);
-  if (gradient.data != gradients_[index]) require_addressable(index, gradient);
-  // Operands have one pointer type, but no stage writes a gradient.
-  gradients_.set(index, gradient.size == 0 ? nullptr : const_cast<float*>(gradient.data));
+  bind_gradient(index, gradient, DataType::float32);
+}
+
+void Tensors::set_half_gradient(std::size_t index, ConstHalfView gradient) {
+  require_index(index);
+  check_half_type(parameters_[index], gradient);
+  bind_gradient(index, gradient, gradient.type);
 }
 
 }  // namespace gossip

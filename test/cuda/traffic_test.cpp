@@ -20,8 +20,19 @@ struct StepTraffic {
   double launches = 0;
 };
 
+/// Reads the first half of each tensor's memory as bfloat16. The values do not affect the traffic.
+std::vector<Parameter> as_bfloat16(std::vector<Parameter> parameters) {
+  for (Parameter& parameter : parameters) {
+    const auto [values, size, device] = std::exchange(parameter.value, {});
+    parameter.half_value = {DataType::bfloat16, values, size, device};
+    parameter.half_gradient = {DataType::bfloat16, std::exchange(parameter.gradient, {}).data, size,
+                               device};
+  }
+  return parameters;
+}
+
 /// Returns the mean over two steady steps, and over the workers.
-StepTraffic traffic_of_step(const Options& options, int workers) {
+StepTraffic traffic_of_step(const Options& options, int workers, bool in_bfloat16) {
   // A convolutional network has a few large tensors, with small ones between them.
   const std::vector<std::size_t> sizes{147'456, 128, 128, 65'536, 512, 512};
   constexpr int warm_up_steps = 3;
@@ -29,7 +40,8 @@ StepTraffic traffic_of_step(const Options& options, int workers) {
   Launches launches;
   simulate(workers, [&](Communicator world) {
     const Unsynchronised trainer(sizes, world.rank(), default_device);
-    Optimizer optimizer(world, trainer.parameters(), options);
+    Optimizer optimizer(
+        world, in_bfloat16 ? as_bfloat16(trainer.parameters()) : trainer.parameters(), options);
     const auto between_launches = [&](const auto& action) {
       cuda::synchronize(options.stream);
       world.barrier();
@@ -38,7 +50,7 @@ StepTraffic traffic_of_step(const Options& options, int workers) {
     };
     for (int step = 0; step < warm_up_steps + counted_steps; ++step) {
       if (step == warm_up_steps) between_launches(emulator::start_counting_traffic);
-      trainer.rebind(optimizer, step);
+      if (!in_bfloat16) trainer.rebind(optimizer, step);
       optimizer.step();
     }
     between_launches([&] { launches = emulator::stop_counting_traffic(); });
@@ -63,16 +75,18 @@ struct Expected {
   double launches;
 };
 
-void check_steps(const char* local_optimizer, int workers, const std::vector<Expected>& methods) {
+void check_steps(const char* local_optimizer, int workers, const std::vector<Expected>& methods,
+                 bool in_bfloat16 = false) {
   for (const auto& [algorithm, compressor, min_passes, max_passes, launches] : methods) {
     Options options;
     options.algorithm = algorithm;
     options.compressor = compressor;
     options.local_optimizer = local_optimizer;
     if (options.algorithm == "choco") options.consensus_stepsize = 0.1;
-    const StepTraffic counted = traffic_of_step(options, workers);
-    fmt::print("{} workers, {}, {}/{}: {:.2f} passes in {} launches\n", workers, local_optimizer,
-               algorithm, compressor, counted.passes, counted.launches);
+    const StepTraffic counted = traffic_of_step(options, workers, in_bfloat16);
+    fmt::print("{} workers, {}{}, {}/{}: {:.2f} passes in {} launches\n", workers, local_optimizer,
+               in_bfloat16 ? " in bfloat16" : "", algorithm, compressor, counted.passes,
+               counted.launches);
     CHECK(counted.passes >= min_passes);
     CHECK(counted.passes <= max_passes);
     CHECK(counted.launches == launches);
@@ -111,6 +125,12 @@ TEST_CASE("a step with one peer stays near the minimum traffic that its state al
 TEST_CASE("Adam's second moment adds two passes, and time-varying peers add one") {
   check_steps("adamw", 2, {{"choco", "int4", 11.4, 11.5, 1}});
   check_steps("adamw", 4, {{"choco", "int4", 12.4, 12.5, 1}});
+}
+
+// The gradient has half the size, and the 16-bit weights are read and written beside their master.
+TEST_CASE("bfloat16 weights and gradients add half a pass, and no launch") {
+  check_steps("adamw", 1, {{"sgp", "none", 7.5, 7.51, 1}}, /*in_bfloat16=*/true);
+  check_steps("adamw", 2, {{"choco", "int4", 11.9, 12, 1}}, /*in_bfloat16=*/true);
 }
 
 TEST_CASE("top-k reads its operands at most twice, whatever their values") {

@@ -47,6 +47,7 @@ std::mutex limits_mutex;
 struct Copy {
   void* target;
   float4 value;
+  std::size_t size;
 };
 
 std::vector<Copy>& copies_of_this_thread() {
@@ -76,14 +77,14 @@ void check_shared_bounds(std::size_t bytes) {
   }
 }
 
-void start_copy(void* shared, float4 value) {
-  std::fill_n(static_cast<std::byte*>(shared), sizeof value, unwritten);
-  copies_of_this_thread().push_back({shared, value});
+void start_copy(void* shared, float4 value, std::size_t size) {
+  std::fill_n(static_cast<std::byte*>(shared), size, unwritten);
+  copies_of_this_thread().push_back({shared, value, size});
 }
 
 void finish_copies() {
   std::vector<Copy>& copies = copies_of_this_thread();
-  for (const Copy& copy : copies) std::memcpy(copy.target, &copy.value, sizeof copy.value);
+  for (const Copy& copy : copies) std::memcpy(copy.target, &copy.value, copy.size);
   copies.clear();
 }
 

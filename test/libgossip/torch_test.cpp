@@ -71,6 +71,39 @@ std::vector<std::string> step_without_gradients(TorchOptimizer& optimizer, int s
 
 }  // namespace
 
+TEST_CASE("a 16-bit module follows its float32 twin bitwise, through a rebuild and a checkpoint") {
+  for (const torch::ScalarType type : {torch::kBFloat16, torch::kFloat16}) {
+    const ScratchFolder folder;
+    simulate(2, [&](const Communicator& world) {
+      const auto run = [&](torch::ScalarType stored) {
+        Network network(1);
+        network.to(type);
+        network.to(stored);
+        TorchOptimizer optimizer(world, network, {.compressor = "int4", .lr = 1e-3});
+        const auto take_steps = [&] {
+          for (int step = 0; step < 3; ++step) {
+            for (const torch::Tensor& tensor : network.parameters()) {
+              if (!tensor.requires_grad()) continue;
+              tensor.mutable_grad() = (tensor.detach().to(type) - world.rank()).to(stored);
+            }
+            optimizer.step();
+          }
+        };
+        take_steps();
+        network.head->bias.set_requires_grad(true);
+        take_steps();
+        const std::filesystem::path path = optimizer.save(folder.path());
+        take_steps();
+        optimizer.load(path);
+        take_steps();
+        return network.all().to(type);
+      };
+      const torch::Tensor expected = run(torch::kFloat32);
+      CHECK(torch::equal(run(type), expected));
+    });
+  }
+}
+
 TEST_CASE("one worker's steps match torch::optim::SGD") {
   for (const bool nesterov : {false, true}) {
     simulate(1, [&](const Communicator& world) {

@@ -139,11 +139,11 @@ class CpuBackend final : public Backend {
     assign(target, clip_factor(squared_norm(values), max_norm) * values);
   }
 
-  void round_to_halves(formats::Half format, const Buffer& halves, const Buffer& values) override {
+  void round_to_halves(DataType format, const Buffer& halves, const Buffer& values) override {
     simd::round_to_half(format, values.as<float>(), halves.as<std::uint16_t>().data());
   }
 
-  void widen_halves(formats::Half format, const Buffer& values, const Buffer& halves,
+  void widen_halves(DataType format, const Buffer& values, const Buffer& halves,
                     bool add) override {
     if (!add) simd::combine({}, values.as<float>());
     simd::add_halves(format, halves.as<std::uint16_t>().data(), 1, values.as<float>());

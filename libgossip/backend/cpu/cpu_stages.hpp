@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compressors/host/half_kernels.hpp"
 #include "core/vector_kernels.hpp"
 #include "libgossip/backend/cpu/cpu_codec.hpp"
 #include "libgossip/backend/cpu/optimizer_kernels.hpp"
@@ -10,6 +11,12 @@
 // These run the stages of a pass, one tile at a time.
 namespace gossip::cpu {
 
+/// A tensor of bfloat16 or float16 elements.
+struct Halves {
+  DataType type = DataType::float32;
+  std::uint16_t* data = nullptr;
+};
+
 struct Tensor {
   std::size_t index;
   std::size_t offset;
@@ -19,6 +26,12 @@ struct Tensor {
   [[nodiscard]] float* in(Vector vector, std::size_t first = 0) const {
     float* const values = vector.at(index, offset);
     return values == nullptr ? nullptr : values + first;
+  }
+  /// The data is null unless the vector has this tensor in 16 bits.
+  [[nodiscard]] Halves halves_in(Vector vector) const {
+    const DataType type = vector.type_of(index);
+    if (type == DataType::float32) return {};
+    return {type, reinterpret_cast<std::uint16_t*>(in(vector))};
   }
   /// Returns the offset of this tensor's part of the message. `last_end` is the end of the previous
   /// part that this thread handled.
@@ -32,7 +45,12 @@ struct Tensor {
   }
 };
 
-using Scratch = std::array<float, tile_size>;
+struct Scratch {
+  using Tile = std::array<float, tile_size>;
+
+  Tile sum;
+  std::array<Tile, Sum::max_terms> widened_terms;
+};
 
 /// Evaluates a Sum on the tiles of one tensor.
 class TensorSum final : public TileSource {
@@ -40,25 +58,45 @@ class TensorSum final : public TileSource {
   void bind(const Sum& sum, const Tensor& tensor, Scratch& scratch) {
     scratch_ = &scratch;
     count_ = 0;
-    for (const Sum::Term& term : std::span(sum.terms, sum.count)) {
-      if (const float* values = tensor.in(term.vector)) terms_[count_++] = {term.scale, values};
+    for (const auto& [scale, vector] : std::span(sum.terms, sum.count)) {
+      if (const float* values = tensor.in(vector))
+        terms_[count_++] = {scale, values, tensor.halves_in(vector)};
     }
   }
 
+  /// Returns true if every vector of the sum lacks the tensor.
+  [[nodiscard]] bool is_absent() const { return count_ == 0; }
+
   void evaluate(std::size_t first, std::span<float> target) const {
-    auto terms = terms_;
-    for (std::size_t i = 0; i < count_; ++i) terms[i].values += first;
+    std::array<simd::Scaled, Sum::max_terms> terms{};
+    for (std::size_t i = 0; i < count_; ++i)
+      terms[i] = {terms_[i].scale, values_of(i, first, target.size())};
     simd::combine({terms.data(), count_}, target);
   }
 
   std::span<const float> tile(std::size_t first, std::size_t count) override {
-    if (count_ == 1 && terms_[0].scale == 1) return {terms_[0].values + first, count};
-    evaluate(first, {scratch_->data(), count});
-    return {scratch_->data(), count};
+    if (count_ == 1 && terms_[0].scale == 1) return {values_of(0, first, count), count};
+    evaluate(first, {scratch_->sum.data(), count});
+    return {scratch_->sum.data(), count};
   }
 
  private:
-  std::array<simd::Scaled, Sum::max_terms> terms_{};
+  struct Term {
+    float scale;
+    const float* values;
+    Halves halves;
+  };
+
+  [[nodiscard]] const float* values_of(std::size_t term, std::size_t first,
+                                       std::size_t count) const {
+    const auto [type, halves] = terms_[term].halves;
+    if (halves == nullptr) return terms_[term].values + first;
+    float* const widened = scratch_->widened_terms[term].data();
+    simd::widen_halves(type, halves + first, {widened, count});
+    return widened;
+  }
+
+  std::array<Term, Sum::max_terms> terms_{};
   std::size_t count_ = 0;
   Scratch* scratch_ = nullptr;
 };
@@ -86,36 +124,40 @@ struct AssignRunner {
 struct SgdRunner {
   const stages::Sgd* stage;
   Tensor tensor{};
+  TensorSum g{};
   simd::SgdSettings settings{};
 
-  void begin(const Tensor& next, Scratch& /*scratch*/) {
+  void begin(const Tensor& next, Scratch& scratch) {
     tensor = next;
+    g.bind(stage->g, tensor, scratch);
     const TensorOptions own = stage->tensor_options[tensor.index];
     settings = {stage->lr * own.lr_factor, own.weight_decay, own.momentum, stage->nesterov,
                 stage->gradient_weight};
   }
-  void run(std::size_t first, std::size_t count) const {
-    if (tensor.in(stage->g) == nullptr) return;
+  void run(std::size_t first, std::size_t count) {
+    if (g.is_absent()) return;
     simd::sgd_step({tensor.in(stage->target, first), count}, tensor.in(stage->z, first),
-                   tensor.in(stage->g, first), tensor.in(stage->m, first), settings);
+                   g.tile(first, count).data(), tensor.in(stage->m, first), settings);
   }
 };
 
 struct AdamRunner {
   const stages::Adam* stage;
   Tensor tensor{};
+  TensorSum g{};
   simd::AdamSettings settings{};
 
-  void begin(const Tensor& next, Scratch& /*scratch*/) {
+  void begin(const Tensor& next, Scratch& scratch) {
     tensor = next;
+    g.bind(stage->g, tensor, scratch);
     const TensorOptions own = stage->tensor_options[tensor.index];
     settings = {stage->lr * own.lr_factor, own.weight_decay, own.adam_decays(stage->decoupled),
                 stage->corrections[tensor.index], stage->gradient_weight};
   }
-  void run(std::size_t first, std::size_t count) const {
-    if (tensor.in(stage->g) == nullptr) return;
+  void run(std::size_t first, std::size_t count) {
+    if (g.is_absent()) return;
     simd::adam_step({tensor.in(stage->target, first), count}, tensor.in(stage->z, first),
-                    tensor.in(stage->g, first), tensor.in(stage->m, first),
+                    g.tile(first, count).data(), tensor.in(stage->m, first),
                     tensor.in(stage->v, first), settings);
   }
 };
@@ -191,8 +233,35 @@ struct CheckRangeRunner {
   }
 };
 
+struct WidenRunner {
+  const stages::Widen* stage;
+  Halves halves{};
+  float* master = nullptr;
+
+  void begin(const Tensor& tensor, Scratch& /*scratch*/) {
+    halves = tensor.halves_in(stage->halves);
+    master = tensor.in(stage->master);
+  }
+  void run(std::size_t first, std::size_t count) const {
+    if (halves.data == nullptr) return;
+    simd::widen_changed_halves(halves.type, halves.data + first, {master + first, count});
+  }
+};
+
+struct NarrowRunner {
+  const stages::Narrow* stage;
+  Tensor tensor{};
+
+  void begin(const Tensor& next, Scratch& /*scratch*/) { tensor = next; }
+  void run(std::size_t first, std::size_t count) const {
+    const auto [type, halves] = tensor.halves_in(stage->halves);
+    if (halves == nullptr) return;
+    simd::round_to_half(type, {tensor.in(stage->master, first), count}, halves + first);
+  }
+};
+
 using Runner = std::variant<AssignRunner, SgdRunner, AdamRunner, FlowRunner, EncodeRunner,
-                            DecodeRunner, CheckRangeRunner>;
+                            DecodeRunner, CheckRangeRunner, WidenRunner, NarrowRunner>;
 
 inline Runner runner_for(const Stage& stage, std::size_t thread) {
   if (const auto* assign = std::get_if<stages::Assign>(&stage)) return AssignRunner{assign};
@@ -201,6 +270,8 @@ inline Runner runner_for(const Stage& stage, std::size_t thread) {
   if (const auto* flow = std::get_if<stages::Flow>(&stage)) return FlowRunner{flow};
   if (const auto* encode = std::get_if<stages::Encode>(&stage)) return EncodeRunner{encode, thread};
   if (const auto* check = std::get_if<stages::CheckRange>(&stage)) return CheckRangeRunner{check};
+  if (const auto* widen = std::get_if<stages::Widen>(&stage)) return WidenRunner{widen};
+  if (const auto* narrow = std::get_if<stages::Narrow>(&stage)) return NarrowRunner{narrow};
   return DecodeRunner{&std::get<stages::DecodeAdd>(stage), thread};
 }
 

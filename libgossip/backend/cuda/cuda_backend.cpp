@@ -76,11 +76,11 @@ class CudaBackend final : public Backend, private GradientMask {
     select(device_);
     cuda::accumulate(total.as<float>(), part.as<float>().data(), stream_);
   }
-  void round_to_halves(formats::Half format, const Buffer& halves, const Buffer& values) override {
+  void round_to_halves(DataType format, const Buffer& halves, const Buffer& values) override {
     select(device_);
     cuda::round_to_halves(format, halves.as<std::uint16_t>().data(), values.as<float>(), stream_);
   }
-  void widen_halves(formats::Half format, const Buffer& values, const Buffer& halves,
+  void widen_halves(DataType format, const Buffer& values, const Buffer& halves,
                     bool add) override {
     select(device_);
     cuda::widen_halves(format, values.as<float>(), halves.as<std::uint16_t>().data(), add, stream_);

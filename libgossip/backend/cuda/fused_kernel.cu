@@ -44,6 +44,10 @@ __device__ void run(const Step& step, Operands& operands, const Coder& coder, co
       return steps::run(step.check_range, operands, place);
     case Step::Kind::decode_add:
       return steps::run(step.decode_add, operands, coder, place);
+    case Step::Kind::widen:
+      return steps::run(step.widen, operands);
+    case Step::Kind::narrow:
+      return steps::run(step.narrow, operands);
   }
 }
 

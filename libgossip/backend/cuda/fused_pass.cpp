@@ -11,6 +11,7 @@ Operand FusedPass::find(Vector vector) const {
 
 Operand FusedPass::output(Vector vector) {
   if (!touches(vector)) program_.vectors[++program_.operands] = vector;
+  if (vector.types != nullptr) program_.has_halves = true;
   return find(vector);
 }
 
@@ -75,6 +76,16 @@ void FusedPass::add(const stages::Flow& stage) {
 void FusedPass::add(const stages::CheckRange& stage) {
   make_room({}, stage.sum);
   append(steps::CheckRange{input(stage.sum), stage.limit, stage.found_in, stage.step});
+}
+
+void FusedPass::add(const stages::Widen& stage) {
+  make_room({stage.master, stage.halves});
+  append(steps::Widen{input(stage.master), input(stage.halves)});
+}
+
+void FusedPass::add(const stages::Narrow& stage) {
+  make_room({stage.halves, stage.master});
+  append(steps::Narrow{output(stage.halves), input(stage.master)});
 }
 
 void FusedPass::add(const stages::DecodeAdd& stage, const DeviceCodec& codec) {

@@ -16,6 +16,8 @@ class FusedPass {
   void add(const stages::Adam& stage);
   void add(const stages::Flow& stage);
   void add(const stages::CheckRange& stage);
+  void add(const stages::Widen& stage);
+  void add(const stages::Narrow& stage);
   void add(const stages::DecodeAdd& stage, const DeviceCodec& codec);
   /// An encoding is always the last stage of a program, so this call launches the program.
   void add(const stages::Encode& stage, const DeviceCodec& codec);

@@ -18,28 +18,46 @@ class Operands {
       float* const tensor = tensor_of(program.vectors[operand], tile);
       int first = 0;
       while (tensor_of(program.vectors[first], tile) != tensor) ++first;
-      bindings()[operand] = {tensor, first - 1};
+      bindings()[operand] = {tensor, first - 1, program.vectors[operand].type_of(tile.tensor)};
     }
     __syncthreads();
   }
 
   __device__ void load(const QuadPlace& place) {
     for (int operand = 1; operand <= program_.operands; ++operand) {
-      const auto [tensor, row] = bindings()[operand];
-      if ((program_.inputs >> operand & 1) != 0 && row >= 0) place.start_load(quad(row), tensor);
+      const auto [tensor, row, type] = bindings()[operand];
+      if ((program_.inputs >> operand & 1) == 0 || row < 0) continue;
+      if (type == DataType::float32) {
+        place.start_load(quad(row), tensor);
+      } else {
+        place.start_load(quad(row), as_halves(tensor));
+      }
     }
     finish_loads();
+    for (int row = 0; program_.has_halves && row < program_.operands; ++row) {
+      const DataType type = bindings()[row + 1].type;
+      if (type != DataType::float32) quad(row) = HalfQuad::loaded_into(quad(row)).widened(type);
+    }
     changed_rows_ = 0;
   }
 
   __device__ void store(const QuadPlace& place) const {
     for (int row = 0; row < program_.operands; ++row) {
-      if ((changed_rows_ >> row & 1) != 0) place.store(bindings()[row + 1].tensor, quad(row));
+      if ((changed_rows_ >> row & 1) == 0) continue;
+      const Binding& binding = bindings()[row + 1];
+      if (binding.type == DataType::float32) {
+        place.store(binding.tensor, quad(row));
+      } else {
+        place.store(as_halves(binding.tensor), HalfQuad::of(binding.type, quad(row)));
+      }
     }
   }
 
   /// Returns false if this tensor is absent from the operand, as a frozen one's gradient is.
   [[nodiscard]] __device__ static bool has(Operand operand) { return row_of(operand) >= 0; }
+  [[nodiscard]] __device__ static DataType type_of(Operand operand) {
+    return bindings()[operand].type;
+  }
   [[nodiscard]] __device__ Quad operator[](Operand operand) const { return quad(row_of(operand)); }
 
   /// Evaluates a sum, which rounds as it does on the CPU.
@@ -63,6 +81,7 @@ class Operands {
   struct Binding {
     float* tensor;
     int row;  // It is -1 if the tensor is absent.
+    DataType type;
   };
 
   __device__ static Binding* bindings() {

@@ -66,11 +66,21 @@ struct DecodeAdd {
   MessageView message;
 };
 
+struct Widen {
+  Operand master;
+  Operand halves;
+};
+
+struct Narrow {
+  Operand halves;
+  Operand master;
+};
+
 }  // namespace steps
 
 /// A tagged union, since device code cannot visit a `std::variant`.
 struct Step {
-  enum class Kind { assign, sgd, adam, flow, check_range, decode_add };
+  enum class Kind { assign, sgd, adam, flow, check_range, decode_add, widen, narrow };
 
   Step(const steps::Assign& step = {}) : kind(Kind::assign), assign(step) {}
   Step(const steps::Sgd& step) : kind(Kind::sgd), sgd(step) {}
@@ -78,6 +88,8 @@ struct Step {
   Step(const steps::Flow& step) : kind(Kind::flow), flow(step) {}
   Step(const steps::CheckRange& step) : kind(Kind::check_range), check_range(step) {}
   Step(const steps::DecodeAdd& step) : kind(Kind::decode_add), decode_add(step) {}
+  Step(const steps::Widen& step) : kind(Kind::widen), widen(step) {}
+  Step(const steps::Narrow& step) : kind(Kind::narrow), narrow(step) {}
 
   Kind kind;
   union {
@@ -87,6 +99,8 @@ struct Step {
     steps::Flow flow;
     steps::CheckRange check_range;
     steps::DecodeAdd decode_add;
+    steps::Widen widen;
+    steps::Narrow narrow;
   };
 };
 
@@ -100,6 +114,8 @@ struct Program {
   int operands = 0;
   /// Bit i is set if operand i is read before it is overwritten.
   unsigned inputs = 0;
+  /// It is true if some operand has tensors of a 16-bit type.
+  bool has_halves = false;
   Step steps[max_steps];  // NOLINT(*-avoid-c-arrays)
   int step_count = 0;
 

@@ -103,6 +103,26 @@ __device__ inline void run(const CheckRange& step, const Operands& operands,
   if (exceeded && *found_in < 0) *found_in = step.step;
 }
 
+__device__ inline void run(const Widen& step, Operands& operands) {
+  if (!Operands::has(step.halves)) return;
+  const DataType type = Operands::type_of(step.halves);
+  const Quad halves = operands[step.halves];
+  Quad master = operands[step.master];
+  bool is_edited = false;
+  for (Word k = 0; k < quad_size; ++k) {
+    const float rounded = widen(type, narrow(type, master.at[k]));
+    if (formats::bits_of(rounded) == formats::bits_of(halves.at[k])) continue;
+    master.at[k] = halves.at[k];
+    is_edited = true;
+  }
+  if (is_edited) operands.set(step.master, master);
+}
+
+/// The values are rounded when they are stored.
+__device__ inline void run(const Narrow& step, Operands& operands) {
+  if (Operands::has(step.halves)) operands.set(step.halves, operands[step.master]);
+}
+
 template <class Coder>
 __device__ void run(const DecodeAdd& step, Operands& operands, const Coder& coder,
                     const QuadPlace& place) {

@@ -1,12 +1,13 @@
 #include "libgossip/backend/cuda/vector_ops.hpp"
 
-#include "compressors/cuda/halves.cuh"
 #include "core/cuda/collectives.cuh"
 #include "core/cuda/quads.cuh"
 #include "libgossip/backend/pass.hpp"
 
 namespace gossip::cuda {
 namespace {
+
+using formats::Word;
 
 /// Returns the part of a range that this block works on, as a tile of a tensor at `offset`.
 __device__ Tile own_tile(std::size_t count) {
@@ -23,7 +24,7 @@ __global__ void add_range(float* total, const float* part, std::size_t count) {
   sum.store(total + tile.offset, tile);
 }
 
-__global__ void round_range(formats::Half format, std::uint16_t* halves, const float* values,
+__global__ void round_range(DataType format, std::uint16_t* halves, const float* values,
                             std::size_t count) {
   const Tile tile = own_tile(count);
   const Column column = Column::load(values + tile.offset, tile);
@@ -36,8 +37,8 @@ __global__ void round_range(formats::Half format, std::uint16_t* halves, const f
   }
 }
 
-__global__ void widen_range(formats::Half format, float* values, const std::uint16_t* halves,
-                            bool add, std::size_t count) {
+__global__ void widen_range(DataType format, float* values, const std::uint16_t* halves, bool add,
+                            std::size_t count) {
   const Tile tile = own_tile(count);
   Column column = add ? Column::load(values + tile.offset, tile) : Column{};
   for (Word row = 0; row < tile_rows; ++row) {
@@ -73,11 +74,11 @@ __global__ void add_sums(double* sums, std::size_t count, std::size_t stride) {
 __global__ void scale_tiles(const Tile* tiles, Vector target, Vector values, const double* squares,
                             double max_norm) {
   const Tile tile = tiles[blockIdx.x];
-  const float* const tensor = tensor_of(values, tile);
+  float* const tensor = tensor_of(values, tile);
   Column column{};
   if (tensor != nullptr) {
     const auto factor = static_cast<float>(clip_factor(*squares, max_norm));
-    column = Column::load(tensor, tile);
+    column = Column::load(tensor, values.type_of(tile.tensor), tile);
     for (Quad& quad : column.rows) {
       for (float& value : quad.at) value *= factor;
     }
@@ -101,14 +102,14 @@ void accumulate(std::span<float> total, const float* part, Stream stream) {
          total.size());
 }
 
-void round_to_halves(formats::Half format, std::uint16_t* halves, std::span<const float> values,
+void round_to_halves(DataType format, std::uint16_t* halves, std::span<const float> values,
                      Stream stream) {
   launch(round_range, ceil_div(values.size(), block_elements), stream, format, halves,
          values.data(), values.size());
 }
 
-void widen_halves(formats::Half format, std::span<float> values, const std::uint16_t* halves,
-                  bool add, Stream stream) {
+void widen_halves(DataType format, std::span<float> values, const std::uint16_t* halves, bool add,
+                  Stream stream) {
   launch(widen_range, ceil_div(values.size(), block_elements), stream, format, values.data(),
          halves, add, values.size());
 }

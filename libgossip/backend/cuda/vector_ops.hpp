@@ -11,10 +11,10 @@
 namespace gossip::cuda {
 
 void accumulate(std::span<float> total, const float* part, Stream stream);
-void round_to_halves(formats::Half format, std::uint16_t* halves, std::span<const float> values,
+void round_to_halves(DataType format, std::uint16_t* halves, std::span<const float> values,
                      Stream stream);
-void widen_halves(formats::Half format, std::span<float> values, const std::uint16_t* halves,
-                  bool add, Stream stream);
+void widen_halves(DataType format, std::span<float> values, const std::uint16_t* halves, bool add,
+                  Stream stream);
 
 /// Queues `squares[0]` = the sum of squares, in double precision. `squares` needs one value per
 /// tile.

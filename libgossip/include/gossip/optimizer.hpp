@@ -68,6 +68,8 @@ class Optimizer : public Gossiper {
   /// Points a tensor's gradient at other memory; an empty view clears it. Throws an InputError if
   /// its size or device differs from the tensor's.
   void set_gradient(std::size_t index, ConstView gradient);
+  /// Does the same for a bfloat16 or float16 gradient.
+  void set_half_gradient(std::size_t index, ConstHalfView gradient);
 
   /// Returns one tensor's hyperparameters.
   [[nodiscard]] ParameterOptions parameter_options(std::size_t index) const;

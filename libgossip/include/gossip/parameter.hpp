@@ -10,12 +10,12 @@
 
 namespace gossip {
 
-/// One float32 tensor of a model, as views of the trainer's own memory. That memory must not move
+/// One tensor of a model, as views of the trainer's own memory. That memory must not move
 /// or be freed while the optimizer is in use.
 struct Parameter {
   /// The name appears in checkpoints and error messages.
   std::string name;
-  View value;
+  View value{};
   /// The library only reads the gradient. If it is empty, the tensor takes no local step but is
   /// still mixed.
   ConstView gradient{};
@@ -28,6 +28,13 @@ struct Parameter {
   /// The strides in elements, for dense memory that is not row-major, such as channels-last. If
   /// they are empty, the memory is row-major.
   std::vector<std::int64_t> strides{};
+  /// The weights of a bfloat16 or float16 tensor. The library trains, mixes and saves a float32
+  /// master copy, and rounds that into them. The master is `value`, or the library's own memory if
+  /// `value` is empty. Load and edit these weights, and not the master: wherever they are not the
+  /// rounded master, they replace it.
+  HalfView half_value{};
+  /// A 16-bit gradient, in place of `gradient`. Either kind suits weights of either kind.
+  ConstHalfView half_gradient{};
 };
 
 /// The hyperparameters of one tensor's local step. See `Optimizer::parameter_options`.

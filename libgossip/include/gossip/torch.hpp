@@ -21,7 +21,7 @@ class TorchOptimizer : private torch_detail::ModuleOptimizer {
 
  public:
   /// Collective. Optimizes the module's parameters that require a gradient. Throws an InputError if
-  /// there is none, or if one is not dense float32.
+  /// there is none, or if one is not dense float32, bfloat16 or float16.
   TorchOptimizer(const Communicator& world, const torch::nn::Module& module,
                  const Options& options = {})
       : TorchOptimizer(world, TorchTensors(module), options) {}
@@ -51,8 +51,13 @@ class TorchOptimizer : private torch_detail::ModuleOptimizer {
     const OrderedStream ordered(stream_);
     before_step();
     tensors_.find_gradients();
-    for (std::size_t i = 0; i < tensors_.parameters.size(); ++i)
-      set_gradient(i, tensors_.parameters[i].gradient);
+    for (std::size_t i = 0; const Parameter& each : tensors_.parameters) {
+      if (each.half_gradient.size > 0) {
+        set_half_gradient(i++, each.half_gradient);
+      } else {
+        set_gradient(i++, each.gradient);
+      }
+    }
     StepResult result = Optimizer::step();
     tracker_.record_step(result);
     return with_warnings(std::move(result));

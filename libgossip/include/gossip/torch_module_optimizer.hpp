@@ -166,11 +166,14 @@ class ModuleOptimizer : protected Optimizer {
     Options options = on_stream(options_, tensors.current_stream());
     // Some algorithms can only be constructed from a common start, but all can be reset.
     options.broadcast_parameters = true;
-    const bool differ = !differing(world_, tensors.trained_).empty();
-    const std::vector<float> own = values_of(tensors.parameters, options.stream);
+    Named values = tensors.trained_;
+    values.insert(values.end(), tensors.masters_.begin(), tensors.masters_.end());
+    std::vector<std::pair<torch::Tensor, std::string>> own;
+    for (const auto& [name, tensor] : differing(world_, values))
+      own.emplace_back(tensor, bytes_of(tensor));
     Optimizer optimizer(world_, tensors.parameters, options);
-    set_values(tensors.parameters, own, options.stream);
-    if (differ) optimizer.reset_state();
+    for (const auto& [tensor, bytes] : own) overwrite(tensor, bytes);
+    if (!own.empty()) optimizer.reset_state();
     optimizer.set_batch_weight(batch_weight_);
     return optimizer;
   }
@@ -188,8 +191,8 @@ class ModuleOptimizer : protected Optimizer {
       const torch::Tensor& memory = tensors_.memory_[i];
       views.emplace_back(tensors_.trained_[i].first,
                          torch::from_blob(flat.data() + offset, memory.sizes(), memory.strides(),
-                                          memory.options()));
-      offset += memory.nbytes();
+                                          memory.options().dtype(torch::kFloat32)));
+      offset += views.back().second.nbytes();
     }
     return views;
   }

@@ -19,13 +19,14 @@ class ModuleOptimizer;
 }
 
 /// Views of a module's own memory. Tied tensors count once. Frozen float32 parameters are listed
-/// among the buffers, so they are never gossiped. No call is collective.
+/// among the buffers, so they are never gossiped. The `value` of a trained 16-bit parameter is a
+/// float32 master copy, which this object owns. No call is collective.
 class TorchTensors {
  public:
   using Named = std::vector<std::pair<std::string, torch::Tensor>>;
 
   /// Both constructors throw an InputError if no parameter requires a gradient, or if one that does
-  /// is not dense float32 on the CPU or CUDA.
+  /// is not dense float32, bfloat16 or float16, on the CPU or CUDA.
   explicit TorchTensors(const torch::nn::Module& module)
       : TorchTensors(module.named_parameters().pairs(), module.named_buffers().pairs()) {}
 
@@ -51,7 +52,7 @@ class TorchTensors {
     }
     for (std::size_t i = 0; i < trained_.size(); ++i) {
       const torch::Tensor& value = trained_[i].second;
-      if (value.data_ptr() != parameters[i].value.data) {
+      if (value.data_ptr() != memory_[i].data_ptr()) {
         throw InputError("parameter '" + parameters[i].name +
                          "' has moved; call to() before making the optimizer");
       }
@@ -60,14 +61,19 @@ class TorchTensors {
         const torch::NoGradGuard untracked;
         gradient = torch::empty_like(value).copy_(gradient.to_dense());
       }
-      parameters[i].gradient = gradient.defined() ? ConstView(view_of(gradient)) : ConstView();
+      const bool has_halves = gradient.defined() && is_half(gradient);
+      parameters[i].gradient = gradient.defined() && !has_halves ? view_of(gradient) : View();
+      parameters[i].half_gradient = has_halves ? half_view_of(gradient) : HalfView();
     }
   }
 
   /// Frees the parameters' gradients.
   void clear_gradients() {
     for (const auto& [name, tensor] : weights_) tensor.mutable_grad().reset();
-    for (Parameter& parameter : parameters) parameter.gradient = {};
+    for (Parameter& parameter : parameters) {
+      parameter.gradient = {};
+      parameter.half_gradient = {};
+    }
   }
 
   /// Returns LibTorch's current stream on the parameters' device.
@@ -105,24 +111,53 @@ class TorchTensors {
     return tensor.layout() == torch::kStrided && !tensor.is_meta() && !tensor.is_quantized();
   }
 
+  static bool is_half(const torch::Tensor& tensor) {
+    return tensor.scalar_type() == torch::kBFloat16 || tensor.scalar_type() == torch::kFloat16;
+  }
+
+  static bool is_dense(const torch::Tensor& tensor) {
+    return (tensor.is_cpu() || tensor.is_cuda()) && is_plain(tensor) &&
+           tensor.is_non_overlapping_and_dense();
+  }
+
   static bool can_view(const torch::Tensor& tensor) {
-    return tensor.scalar_type() == torch::kFloat32 && (tensor.is_cpu() || tensor.is_cuda()) &&
-           is_plain(tensor) && tensor.is_non_overlapping_and_dense();
+    return tensor.scalar_type() == torch::kFloat32 && is_dense(tensor);
+  }
+
+  static Device device_of(const torch::Tensor& tensor) {
+    return tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::cpu();
   }
 
   static View view_of(const torch::Tensor& tensor) {
-    return {tensor.data_ptr<float>(), static_cast<std::size_t>(tensor.numel()),
-            tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::cpu()};
+    return {tensor.data_ptr<float>(), static_cast<std::size_t>(tensor.numel()), device_of(tensor)};
+  }
+
+  static HalfView half_view_of(const torch::Tensor& tensor) {
+    return {tensor.scalar_type() == torch::kBFloat16 ? DataType::bfloat16 : DataType::float16,
+            tensor.data_ptr(), static_cast<std::size_t>(tensor.numel()), device_of(tensor)};
   }
 
   static Parameter parameter_of(const std::string& name, const torch::Tensor& tensor) {
     if (!can_view(tensor)) {
-      throw InputError(
-          "tensor '" + name +
-          "' must be dense float32, on the CPU or CUDA; for 16-bit arithmetic use autocast");
+      throw InputError("tensor '" + name +
+                       "' must be dense float32, bfloat16 or float16, on the CPU or CUDA");
     }
     Parameter parameter{name, view_of(tensor), {}, tensor.sizes().vec()};
     if (!tensor.is_contiguous()) parameter.strides = tensor.strides().vec();
+    return parameter;
+  }
+
+  /// A 16-bit tensor keeps its master from `old_masters`, unless it has moved.
+  Parameter trained_parameter_of(const std::string& name, const torch::Tensor& tensor,
+                                 const Named& old_masters) {
+    if (!is_half(tensor) || !is_dense(tensor)) return parameter_of(name, tensor);
+    const auto old = std::ranges::find(old_masters, name, &Named::value_type::first);
+    const bool fits = old != old_masters.end() && old->second.device() == tensor.device() &&
+                      old->second.sizes() == tensor.sizes() &&
+                      old->second.strides() == tensor.strides();
+    masters_.emplace_back(name, fits ? old->second : tensor.detach().to(torch::kFloat32));
+    Parameter parameter = parameter_of(name, masters_.back().second);
+    parameter.half_value = half_view_of(tensor);
     return parameter;
   }
 
@@ -142,10 +177,12 @@ class TorchTensors {
     trained_.clear();
     memory_.clear();
     versions_.clear();
+    const Named old_masters = std::exchange(masters_, {});
     for (std::size_t i = 0; i < weights_.size(); ++i) {
       if (roles[i] == untrained) continue;
       const auto& [name, tensor] = trained_.emplace_back(weights_[i]);
-      Parameter& parameter = parameters.emplace_back(parameter_of(name, tensor));
+      Parameter& parameter =
+          parameters.emplace_back(trained_parameter_of(name, tensor, old_masters));
       if (settings_.contains(name))
         std::tie(parameter.weight_decay, parameter.lr_factor) = settings_[name];
       memory_.push_back(tensor.detach());
@@ -213,6 +250,7 @@ class TorchTensors {
 
   Named weights_;  // the module's parameters
   Named module_buffers_;
+  Named masters_;
   Roles roles_;
   std::map<std::string, std::pair<std::optional<double>, double>> settings_;
   // These three have one entry per element of `parameters`.

@@ -100,6 +100,8 @@ T atomicAdd(T* target, T value) {
   return before;
 }
 inline void atomicOr(unsigned* target, unsigned value) { *target |= value; }
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline int __popc(unsigned word) { return std::popcount(word); }
 inline int __clz(int word) { return std::countl_zero(static_cast<unsigned>(word)); }
 inline unsigned __ldcg(const unsigned* word) { return *word; }
