@@ -24,8 +24,12 @@ endif()
 
 include(cmake/Targets.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Mpi.cmake)
+if(SKBUILD)
+  message(STATUS "To leave either out, add -C cmake.define.GOSSIP_CUDA=OFF or "
+                 "-C cmake.define.GOSSIP_MPI=OFF to pip install")
+endif()
 
-find_package(MPI 3.1 REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(hwy 1 REQUIRED)

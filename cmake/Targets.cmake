@@ -62,10 +62,10 @@ function(gossip_assemble_library target)
   gossip_configure(${target})
   target_compile_features(${target} INTERFACE cxx_std_20)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  foreach(part core topologies mixing compressors engine)
+  foreach(part core topologies mixing compressors engine mpi)
     target_link_libraries(${target} PUBLIC $<BUILD_INTERFACE:gossip_${part}>)
   endforeach()
   # Again, since an installed package has no parts.
   target_link_libraries(${target}
-    PRIVATE fmt::fmt hwy::hwy MPI::MPI_CXX ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+    PRIVATE fmt::fmt hwy::hwy ${mpi_libraries} ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()

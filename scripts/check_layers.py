@@ -24,8 +24,9 @@ FORBIDDEN = {
     "libgossip/backend": ("libgossip/comm",),
     "libgossip/model": ("libgossip/comm",),
     "libgossip/optim": ("libgossip/comm",),
-    "libgossip/exchange": ("libgossip/comm/mpi", "libgossip/comm/sim"),
+    "libgossip/exchange": ("libgossip/comm/adapter", "libgossip/comm/mpi", "libgossip/comm/sim"),
     "libgossip/algorithms": (
+        "libgossip/comm/adapter",
         "libgossip/comm/mpi",
         "libgossip/comm/sim",
         "libgossip/backend/cpu",

@@ -21,7 +21,8 @@ gossip_test_objects(test_main support/main.cpp)
 gossip_test_objects(tests_of_transports libgossip/join_test.cpp libgossip/transport_test.cpp)
 gossip_test_objects(tests_of_devices libgossip/resume_test.cpp libgossip/trajectories_test.cpp
   libgossip/buckets_test.cpp libgossip/outer_test.cpp libgossip/failure_test.cpp
-  libgossip/halves_test.cpp libgossip/skip_flag_test.cpp libgossip/warnings_test.cpp)
+  libgossip/halves_test.cpp libgossip/own_transport_test.cpp
+  libgossip/skip_flag_test.cpp libgossip/warnings_test.cpp)
 
 # Stands in for a suite that this build lacks, so that CTest lists it as skipped. Unless it is
 # OPTIONAL, it fails in CI.

@@ -36,7 +36,7 @@ void Context::encode(Message& message, std::int64_t round, const Sum& value, boo
 
 void Context::run() {
   pass.narrow_if_changed(bucket.halves(), bucket.values());
-  const Transport& transport = *workers().state().transport;
+  const ManagedTransport& transport = *workers().state().transport;
   if (!transport.observer || pass.stages().empty()) return bucket.backend().run(pass);
   const bool encodes = std::ranges::any_of(pass.stages(), [](const Stage& stage) {
     return std::holds_alternative<stages::Encode>(stage);

@@ -67,7 +67,7 @@ std::string Gossiper::backend() const { return replica_->backend().description()
 std::string Gossiper::describe() const {
   const ResolvedOptions resolved = resolved_options();
   const Layout& layout = replica_->backend().layout();
-  const Transport& transport = replica_->transport();
+  const ManagedTransport& transport = replica_->transport();
   const int workers = replica_->world().size();
   const std::size_t buckets = replica_->model().buckets.size();
   std::string text = fmt::format(

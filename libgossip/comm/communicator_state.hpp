@@ -13,7 +13,7 @@ struct Communicator::State {
   static constexpr int shutdown_channel = 1;
   static constexpr int recovery_channel = 2;
 
-  std::shared_ptr<Transport> transport;
+  std::shared_ptr<ManagedTransport> transport;
   std::shared_ptr<ScheduleCache> schedules;  // All workers in this process share it.
   std::shared_ptr<Recovery> recovery;        // All communicators on the transport share it.
   std::shared_ptr<const Group> group;
@@ -21,7 +21,7 @@ struct Communicator::State {
 };
 
 Communicator make_communicator(
-    std::shared_ptr<Transport> transport,
+    std::shared_ptr<ManagedTransport> transport,
     std::shared_ptr<ScheduleCache> schedules = std::make_shared<ScheduleCache>());
 
 /// Collective. Opens a new channel between the workers of `world`.

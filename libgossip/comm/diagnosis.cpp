@@ -31,7 +31,7 @@ double time_ring_shift(Communicator& world, Channel& channel, std::size_t bytes,
 Diagnosis diagnose(Communicator& world) {
   constexpr std::size_t max_bytes = std::size_t{64} << 20;
   constexpr double enough_seconds = 0.1;
-  const Transport& transport = *world.state().transport;
+  const ManagedTransport& transport = *world.state().transport;
   Diagnosis found{transport.thread_level(), transport.progresses_in_background(),
                   transport.takes_device_memory(/*forced=*/false)};
   found.fault_tolerant = transport.is_fault_tolerant();

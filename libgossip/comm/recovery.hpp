@@ -22,9 +22,10 @@ class Recovery {
  public:
   using Flags = std::uint64_t;
 
-  explicit Recovery(std::shared_ptr<Transport> transport) : transport_(std::move(transport)) {}
+  explicit Recovery(std::shared_ptr<ManagedTransport> transport)
+      : transport_(std::move(transport)) {}
 
-  /// Acts as `Transport::tolerate_failures`.
+  /// Acts as `ManagedTransport::tolerate_failures`.
   std::string enable();
   [[nodiscard]] bool is_enabled() const { return is_enabled_; }
   /// Returns true if a collective that starts now is repeated by itself after a failure, and not as
@@ -95,7 +96,7 @@ class Recovery {
   void resume();
   [[nodiscard]] Group survivors_of(const Group& group) const;
 
-  std::shared_ptr<Transport> transport_;
+  std::shared_ptr<ManagedTransport> transport_;
   bool is_enabled_ = false;
   int depth_ = 0;
   Progress progress_;

@@ -24,7 +24,7 @@ Communicator child_of(Communicator& world, const std::shared_ptr<const Group>& g
 
 }  // namespace
 
-Communicator make_communicator(std::shared_ptr<Transport> transport,
+Communicator make_communicator(std::shared_ptr<ManagedTransport> transport,
                                std::shared_ptr<ScheduleCache> schedules) {
   const auto recovery = std::make_shared<Recovery>(transport);
   const std::shared_ptr<const Group> group = recovery->track({transport->placement()});

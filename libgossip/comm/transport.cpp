@@ -15,22 +15,22 @@ std::string to_string(const Purpose& purpose) {
   return fmt::format("{} {}", purpose.activity, purpose.round);
 }
 
-double Transport::now() const { return steady_seconds(); }
+double ManagedTransport::now() const { return steady_seconds(); }
 
 double steady_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-void Transport::spend(double seconds) {
+void ManagedTransport::spend(double seconds) {
   std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
 }
 
-Transport::Handle Transfer::handle() const {
+ManagedTransport::Handle Transfer::handle() const {
   if (was_dropped()) throw WorkerFailure();
   return handle_;
 }
 
-Group Group::of(std::vector<int> members, const Transport& transport) {
+Group Group::of(std::vector<int> members, const ManagedTransport& transport) {
   const int own = transport.placement().rank;
   Placement placement{0, 0, 0, 0};
   for (const int member : members) {

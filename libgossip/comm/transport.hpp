@@ -49,14 +49,18 @@ struct Placement {
   int local_size = 1;
 };
 
-/// Non-blocking point-to-point messages between workers. After a PeerError the transport is
+/// The engine's view of a transport: non-blocking messages between workers, with timeouts, ready
+/// events and failures handled. MPI and the simulator implement it, and TransportAdapter builds it
+/// on a public Transport.
+///
+/// After a PeerError the transport is
 /// unusable, and every call throws; only after a WorkerFailure can `shrink` repair it. A worker
 /// keeps its rank in the transport when others fail.
-class Transport {
+class ManagedTransport {
  public:
   using Handle = std::size_t;
 
-  virtual ~Transport() = default;
+  virtual ~ManagedTransport() = default;
 
   [[nodiscard]] virtual Placement placement() const = 0;
   [[nodiscard]] virtual std::string name() const = 0;
@@ -81,6 +85,10 @@ class Transport {
   [[nodiscard]] virtual int thread_level() const { return -1; }
   /// Returns true if buffers may be in CUDA memory. `forced` is `Options::force_cuda_aware_mpi`.
   [[nodiscard]] virtual bool takes_device_memory(bool /*forced*/) const { return false; }
+  /// Returns true if a receiver must know each message's sender and length in advance.
+  [[nodiscard]] virtual bool needs_expected_messages() const { return false; }
+  /// Returns true if two workers that exchange messages should post their receives first.
+  [[nodiscard]] virtual bool prefers_receives_first() const { return false; }
   virtual void set_timeout(double seconds) = 0;
   [[nodiscard]] virtual double timeout() const = 0;
   [[nodiscard]] virtual double now() const;
@@ -123,7 +131,7 @@ class Transport {
 /// exports the model, so these waits outlast the timeout while the awaited worker's process runs.
 class ShutdownScope {
  public:
-  explicit ShutdownScope(Transport& transport, bool enabled = true)
+  explicit ShutdownScope(ManagedTransport& transport, bool enabled = true)
       : flag_(transport.is_shutting_down), before_(std::exchange(flag_, enabled)) {}
   ShutdownScope(const ShutdownScope&) = delete;
   ShutdownScope& operator=(const ShutdownScope&) = delete;
@@ -139,7 +147,7 @@ class ShutdownScope {
 class Transfer {
  public:
   Transfer() = default;
-  Transfer(std::shared_ptr<Transport> transport, Transport::Handle handle)
+  Transfer(std::shared_ptr<ManagedTransport> transport, ManagedTransport::Handle handle)
       : transport_(std::move(transport)), handle_(handle), generation_(transport_->generation) {}
   Transfer(Transfer&&) noexcept = default;
   Transfer& operator=(Transfer&& other) noexcept {
@@ -161,10 +169,10 @@ class Transfer {
 
   [[nodiscard]] bool was_dropped() const { return generation_ != transport_->generation; }
   /// Throws a WorkerFailure if a shrink has dropped the transfer.
-  [[nodiscard]] Transport::Handle handle() const;
+  [[nodiscard]] ManagedTransport::Handle handle() const;
 
-  std::shared_ptr<Transport> transport_;
-  Transport::Handle handle_ = 0;
+  std::shared_ptr<ManagedTransport> transport_;
+  ManagedTransport::Handle handle_ = 0;
   int generation_ = 0;
   std::optional<double> polled_since_;
   Activity activity_;  // It is filled in only while the transport has an observer.
@@ -174,7 +182,7 @@ class Transfer {
 /// when failed workers are removed.
 struct Group {
   /// Returns the group of the workers with these ranks in the transport, which include its own.
-  static Group of(std::vector<int> members, const Transport& transport);
+  static Group of(std::vector<int> members, const ManagedTransport& transport);
 
   [[nodiscard]] int transport_rank(int rank) const {
     return members.empty() ? rank : members.at(rank);
@@ -191,7 +199,7 @@ struct Group {
 /// through a channel, so this is where bits are counted.
 class Channel {
  public:
-  Channel(std::shared_ptr<Transport> transport, int id, std::shared_ptr<const Group> group)
+  Channel(std::shared_ptr<ManagedTransport> transport, int id, std::shared_ptr<const Group> group)
       : transport_(std::move(transport)), id_(id), group_(std::move(group)) {}
 
   /// See `TransferBuffer::large_chunks`. All workers on the channel must choose the same.
@@ -199,6 +207,14 @@ class Channel {
 
   [[nodiscard]] Transfer send(int peer, TransferBuffer buffer);
   [[nodiscard]] Transfer receive(int peer, TransferBuffer buffer);
+  /// Calls both functions, in the order that suits the transport. In the other order, the two
+  /// directions of a TCP link would take turns.
+  void post_both(const auto& post_sends, const auto& post_receives) const {
+    const bool receives_first = transport_->prefers_receives_first();
+    if (receives_first) post_receives();
+    post_sends();
+    if (!receives_first) post_receives();
+  }
   /// Returns the sender of a message for which no receive is posted, if there is one.
   [[nodiscard]] std::optional<int> probe();
   /// Waits for the transfer, empties it, and returns the number of bytes transferred. An empty
@@ -213,7 +229,7 @@ class Channel {
  private:
   Transfer post(Direction direction, int peer, TransferBuffer buffer);
 
-  std::shared_ptr<Transport> transport_;
+  std::shared_ptr<ManagedTransport> transport_;
   int id_;
   std::shared_ptr<const Group> group_;
   bool large_chunks_ = false;

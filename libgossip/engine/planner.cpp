@@ -71,6 +71,22 @@ void require_memory(const Plan& plan, const Backend& backend, int local_workers)
       format_bytes(available)));
 }
 
+void require_capable_transport(const Plan& plan, const ManagedTransport& transport) {
+  if (!transport.needs_expected_messages()) return;
+  if (plan.method->asynchronous) {
+    throw InputError(fmt::format(
+        "'{}' answers messages that it does not expect, which {} cannot detect; start the job with "
+        "mpirun, or use 'sgp' with a staleness",
+        plan.algorithm, transport.name()));
+  }
+  if (!plan.compressor->traits().fixed_size) {
+    throw InputError(fmt::format(
+        "the messages of compressor '{}' vary in length, which {} does not allow; start the job "
+        "with mpirun, or use a compressor of fixed size",
+        plan.compressor->name(), transport.name()));
+  }
+}
+
 /// Each edge adds a random multiple of its weight at its sender, and subtracts it at its receiver.
 double edge_balance(const Schedule& schedule, int worker) {
   double balance = 0;
@@ -133,6 +149,7 @@ std::shared_ptr<const Plan> agree_on_plan(Communicator& world, const Options& op
     plan = std::make_shared<Plan>(
         make_plan(options, role, world.rank(), world.size(), *world.state().schedules));
     plan->method->check(*plan, plan->worker);
+    require_capable_transport(*plan, *world.state().transport);
     plan->state = state_of(plan);
     require_memory(*plan, backend, world.local_size());
     if (plan->schedule) balance = edge_balance(*plan->schedule, plan->worker);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libgossip/comm/mpi/cuda_exit.hpp"
+#include "libgossip/comm/cuda_exit.hpp"
 #include "libgossip/engine/active_plan.hpp"
 #include "libgossip/exchange/flag_all_reduce.hpp"
 
@@ -65,7 +65,7 @@ class Replica {
   void migrate_from_format_1();
 
   [[nodiscard]] Communicator& world() { return world_; }
-  [[nodiscard]] Transport& transport() const { return *world_.state().transport; }
+  [[nodiscard]] ManagedTransport& transport() const { return *world_.state().transport; }
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] const Plan& plan() const { return active_->plan(); }
   [[nodiscard]] ActivePlan& active_plan() const { return *active_; }

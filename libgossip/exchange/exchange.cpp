@@ -24,7 +24,11 @@ void Exchange::start(const Neighbourhood& neighbours, std::span<const Message> m
   open(messages.front());
   has_waited_ = false;
 
-  // Sends are posted first. After the receives, they make the two directions take turns over TCP.
+  channel_->post_both([&] { post_sends(messages, header); },
+                      [&] { post_receives(header.has_value()); });
+}
+
+void Exchange::post_sends(std::span<const Message> messages, std::optional<double> header) {
   header_.as<double>()[0] = header.value_or(0);
   TransferBuffer payload;
   for (std::size_t i = 0; i < neighbours_.out.size(); ++i) {
@@ -35,12 +39,14 @@ void Exchange::start(const Neighbourhood& neighbours, std::span<const Message> m
     if (header) sends_.push_back(channel_->send(neighbours_.out[i].peer, {header_}));
     sends_.push_back(channel_->send(neighbours_.out[i].peer, payload));
   }
+}
 
+void Exchange::post_receives(bool with_header) {
   for (std::size_t i = 0; i < neighbours_.in.size(); ++i) {
     const int peer = neighbours_.in[i].peer;
     Incoming& in = incoming_[i];
     in.payload = backend_->inbound(received_[i].message.bytes);
-    if (header) in.header_transfer = channel_->receive(peer, {in.header});
+    if (with_header) in.header_transfer = channel_->receive(peer, {in.header});
     in.payload_transfer = channel_->receive(peer, in.payload);
   }
 }

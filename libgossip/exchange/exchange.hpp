@@ -67,6 +67,8 @@ class Exchange {
 
   /// Prepares to receive messages of the same round and codec as `sent`.
   void open(const Message& sent);
+  void post_sends(std::span<const Message> messages, std::optional<double> header);
+  void post_receives(bool with_header);
   [[nodiscard]] Purpose purpose() const { return {"gossip round", round_}; }
 
   Backend* backend_;

@@ -101,9 +101,11 @@ void RingAllReduce::start_chunk(const Buffer& values, int hop, std::size_t chunk
   } else if (is_reducing(hop)) {
     incoming = state.scratch.slice(0, incoming.size());
   }
-  state.send = channel_.send(next_, backend_.outbound(outgoing));
-  state.inbound = backend_.inbound(incoming);
-  state.receive = channel_.receive(previous_, state.inbound);
+  channel_.post_both([&] { state.send = channel_.send(next_, backend_.outbound(outgoing)); },
+                     [&] {
+                       state.inbound = backend_.inbound(incoming);
+                       state.receive = channel_.receive(previous_, state.inbound);
+                     });
 }
 
 void RingAllReduce::finish_chunk(const Buffer& values, int hop, std::size_t chunk,

@@ -1,6 +1,6 @@
 // Starts MPI on first use, and finalizes it at exit.
 #include "libgossip/comm/communicator_state.hpp"
-#include "libgossip/comm/mpi/launcher.hpp"
+#include "libgossip/comm/launcher.hpp"
 #include "libgossip/comm/mpi/mpi_transport.hpp"
 
 #include <gossip/error.hpp>

@@ -173,7 +173,7 @@ bool MpiTransport::tolerates(const std::exception& error) {
   return true;
 }
 
-Transport::Handle MpiTransport::post(const Route& route, TransferBuffer buffer) {
+ManagedTransport::Handle MpiTransport::post(const Route& route, TransferBuffer buffer) {
   if (buffer.ready_event && buffer.ready_event->device().is_cuda() && owner_.is_this_one()) {
     gpu_of_last_transfer = buffer.ready_event->device().index;
     std::call_once(exit_hook_added_, [this] {

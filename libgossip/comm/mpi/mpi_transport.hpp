@@ -2,11 +2,11 @@
 
 #include "core/cuda/entry.hpp"
 #include "core/fork.hpp"
-#include "libgossip/comm/mpi/cuda_exit.hpp"
-#include "libgossip/comm/mpi/progress_thread.hpp"
+#include "libgossip/comm/cuda_exit.hpp"
 #include "libgossip/comm/mpi/stall_inspector.hpp"
 #include "libgossip/comm/mpi/transfer_queue.hpp"
 #include "libgossip/comm/mpi/ulfm.hpp"
+#include "libgossip/comm/progress_thread.hpp"
 
 #include <gossip/error.hpp>
 
@@ -19,7 +19,7 @@ namespace gossip {
 /// The transport over MPI. It wraps a TransferQueue with a lock, a progress thread, a timeout on
 /// every wait, and an orderly shutdown. mpi_failures.cpp has the calls that continue after a
 /// failure.
-class MpiTransport final : public Transport {
+class MpiTransport final : public ManagedTransport {
  public:
   /// A rank that exits because of an error waits this many seconds for the others.
   static constexpr double error_exit_timeout = 5;

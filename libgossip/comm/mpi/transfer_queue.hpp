@@ -21,7 +21,7 @@ std::optional<MPI_Status> probe_mpi(MPI_Comm comm, int tag);
 /// transfers must have finished by then.
 class TransferQueue {
  public:
-  using Handle = Transport::Handle;
+  using Handle = ManagedTransport::Handle;
 
   struct Operation {
     Route route;

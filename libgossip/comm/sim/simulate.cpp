@@ -16,7 +16,7 @@ namespace gossip {
 namespace {
 
 /// One worker's transport in a simulation.
-class SimulatedTransport final : public Transport {
+class SimulatedTransport final : public ManagedTransport {
  public:
   SimulatedTransport(std::shared_ptr<Simulation> simulation, int rank, bool virtual_time)
       : simulation_(std::move(simulation)), rank_(rank), virtual_time_(virtual_time) {}
@@ -49,11 +49,11 @@ class SimulatedTransport final : public Transport {
   [[nodiscard]] double timeout() const override { return std::numeric_limits<double>::infinity(); }
 
   [[nodiscard]] double now() const override {
-    return virtual_time_ ? simulation_->clock(rank_) : Transport::now();
+    return virtual_time_ ? simulation_->clock(rank_) : ManagedTransport::now();
   }
   void spend(double seconds) override {
     simulation_->clock(rank_) += seconds;
-    if (!virtual_time_) Transport::spend(seconds);
+    if (!virtual_time_) ManagedTransport::spend(seconds);
   }
   // Without a network the clock only orders the polls, and all workers are equally fast.
   void pause(double seconds) override {

@@ -19,7 +19,7 @@ namespace gossip {
 /// then does not depend on how the threads were scheduled, so a run with failures is repeatable.
 class Simulation {
  public:
-  using Handle = Transport::Handle;
+  using Handle = ManagedTransport::Handle;
 
   Simulation(int workers, int max_running, const Network& network,
              const std::vector<SimulatedFailure>& failures);

@@ -33,8 +33,8 @@ struct Activity {
   std::size_t bytes = 0;
 };
 
-/// One worker's handle on a group of workers, over MPI or in the simulator. Copies refer to the
-/// same group. Use it, and everything built on it, from one thread at a time.
+/// One worker's handle on a group of workers, over MPI, over a Transport or in the simulator.
+/// Copies refer to the same group. Use it, and everything built on it, from one thread at a time.
 ///
 /// Every worker must call the functions marked collective, in the same order. The others do not
 /// communicate. Collectives work on host memory, and their results are bitwise identical on every
@@ -51,7 +51,8 @@ class Communicator {
   using NamedValues = std::vector<std::pair<std::string, std::string>>;
 
   /// Returns the group of all ranks of the MPI job. If MPI is not running, this starts it and
-  /// finalizes it at exit. The first call is collective; later calls return the same group.
+  /// finalizes it at exit. The first call is collective; later calls return the same group. In a
+  /// build without MPI the group is this process alone.
   ///
   /// Throws an InputError if the launcher does not match the MPI library, a PeerError if the other
   /// ranks do not start in time, and an Error in a forked child or after MPI_Finalize.
@@ -73,7 +74,7 @@ class Communicator {
   /// Returns the rank in this group of the worker with that initial rank, or nothing if it has
   /// failed or is not a member.
   [[nodiscard]] std::optional<int> current_rank(int initial) const;
-  /// Returns "simulated", or the name and version of the MPI library.
+  /// Returns "simulated", the name and version of the MPI library, or `Transport::name`.
   [[nodiscard]] std::string transport() const;
 
   /// Sets how long this worker waits for a silent peer before it throws a PeerError. The simulator

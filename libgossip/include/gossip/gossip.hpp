@@ -21,4 +21,5 @@
 #include <gossip/schedule.hpp>
 #include <gossip/simulate.hpp>
 #include <gossip/topology.hpp>
+#include <gossip/transport.hpp>
 #include <gossip/version.hpp>

@@ -24,7 +24,8 @@ std::optional<Launcher> find_launcher();
 /// unless the timeout is above 0.
 Communicator join_world(double timeout_seconds);
 
-/// Returns the name and version of the linked MPI library. It does not start MPI.
+/// Returns the name and version of the linked MPI library, or an empty string in a build without
+/// one. It does not start MPI.
 std::string mpi_library();
 
 /// Returns true if the linked MPI has the fault tolerance (ULFM) that `on_failure = "continue"`

@@ -1,4 +1,4 @@
-#include "libgossip/comm/mpi/cuda_exit.hpp"
+#include "libgossip/comm/cuda_exit.hpp"
 
 #include <atomic>
 #include <cstdlib>

@@ -1,4 +1,4 @@
-#include "libgossip/comm/mpi/launcher.hpp"
+#include "libgossip/comm/launcher.hpp"
 
 #include <gossip/launcher.hpp>
 #include <gossip/util/text.hpp>

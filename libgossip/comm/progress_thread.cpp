@@ -1,4 +1,4 @@
-#include "libgossip/comm/mpi/progress_thread.hpp"
+#include "libgossip/comm/progress_thread.hpp"
 
 #include <algorithm>
 #include <chrono>
