@@ -47,8 +47,8 @@ const auto& catalogue() {
 }  // namespace
 
 void check_model(const Settings& settings) {
-  if (settings.amp != "none" && settings.amp != "bf16")
-    refuse_unknown("mixed precision", settings.amp, {"none", "bf16"});
+  if (settings.amp != "none" && settings.amp != "bf16" && settings.amp != "fp16")
+    refuse_unknown("mixed precision", settings.amp, {"none", "bf16", "fp16"});
   if (catalogue().make(settings.model).needs_torch) return require_torch(settings.model);
   if (settings.amp == "none") return;
   throw InputError(fmt::format(

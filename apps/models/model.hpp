@@ -75,6 +75,9 @@ class Model {
   [[nodiscard]] virtual bool accumulates() const { return false; }
   /// Scales the next backward pass by `share`. If `is_first`, the gradients are zeroed first.
   virtual void begin_micro_batch(double /*share*/, bool /*is_first*/) {}
+  /// Divides the gradients by a loss scale, and returns true if all are finite. Only a model that
+  /// accumulates can be given such a scale, as a part of `share`.
+  virtual bool unscale_gradients(double /*scale*/) { return true; }
 
   /// Evaluates samples without training on them. It may discard the current batch.
   virtual Score test(Split split, std::span<const std::size_t> samples);

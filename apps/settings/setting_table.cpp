@@ -79,7 +79,7 @@ std::vector<Group> table() {
   {{train}, noted, {
     {"image-size", &S::image_size, "N", "Crop size in pixels, for image folders", {1, 4096}},
     {"augment", &S::augment, "", "Apply random crops and flips to CIFAR and image folders"},
-    {"amp", &S::amp, "none|bf16", "Automatic mixed precision, for LibTorch models"},
+    {"amp", &S::amp, "none|bf16|fp16", "Automatic mixed precision, for LibTorch models; fp16 scales the loss"},
   }},
   {{consensus}, fixed, {
     {"dimension", &S::dimension, "N", "Length of each worker's vector", {1, billion}},

@@ -11,6 +11,7 @@ namespace {
 
 constexpr const char* state_key = "gossip train";
 constexpr const char* carried_key = "carried state";
+constexpr const char* loss_scaler_key = "loss scaler";
 constexpr const char* sgp_log_key = "sgp log";
 
 /// Returns the settings in the form in which they read back from a checkpoint.
@@ -100,6 +101,10 @@ void Checkpointer::restore(const LoadResult& restored, const Json& saved) {
   trainer_.cursor().restore(saved.at("course"));
   if (restored.own.contains(carried_key))
     trainer_.model().restore_carried_state(restored.own.at(carried_key));
+  // If the number of workers has changed, all take rank 0's loss scale.
+  const TrainerState::Values& scalers = restored.own.empty() ? restored.shared : restored.own;
+  if (auto& scaler = trainer_.loss_scaler(); scaler && scalers.contains(loss_scaler_key))
+    scaler->restore(Json::parse(scalers.at(loss_scaler_key)));
   trainer_.divergence().first_loss = saved.value("first_loss", 0.0);
   logger_.restore(saved.at("recorder"), trainer_.position());
   run_state_ = {.seconds = saved.at("seconds"),
@@ -143,6 +148,10 @@ void Checkpointer::save() {
              {"warnings", run_state_.warnings}};
   TrainerState trainer_state{.own = {{carried_key, trainer_.model().carried_state()}},
                              .buffers = trainer_.model().buffers()};
+  if (const auto& scaler = trainer_.loss_scaler()) {
+    trainer_state.shared[loss_scaler_key] = trainer_state.own[loss_scaler_key] =
+        to_text(scaler->save(), -1);
+  }
   // The files that the checkpoint refers to must reach the disk before it does.
   world_.propagate_errors([&] {
     if (sgp_log_) trainer_state.own[sgp_log_key] = sgp_log_->save();

@@ -76,7 +76,9 @@ LocalTrainer::LocalTrainer(Communicator& world, const Settings& settings, const 
       degree_(degree_for_lr_scale(world, settings, optimizer_.resolved_options())),
       lr_schedule_(make_lr_schedule(world, settings, degree_)),
       cursor_(make_sampler(world, settings, splits, optimizer_.resolved_options().group_size),
-              settings.epochs, settings.steps, settings.epoch_steps) {}
+              settings.epochs, settings.steps, settings.epoch_steps) {
+  if (settings.amp == "fp16") loss_scaler_.emplace();
+}
 
 LocalTrainer::Step LocalTrainer::step() {
   optimizer_.set_lr(lr_schedule_.at(position()));
@@ -86,14 +88,17 @@ LocalTrainer::Step LocalTrainer::step() {
   batches_.swap(upcoming_);
   upcoming_step_ = position().step + 1;
   if (upcoming_step_ < position().total_steps) prepare_batches(upcoming_, /*lookahead=*/true);
-  if (!batches_.empty())
-    cluster_.compute(world_, position().step, [&] { compute_gradient(stats, stopwatch); });
+  bool has_gradient = false;
+  if (!batches_.empty()) {
+    cluster_.compute(world_, position().step,
+                     [&] { has_gradient = compute_gradient(stats, stopwatch); });
+  }
   stats.backward_seconds += stopwatch.lap();
 
-  // A worker without samples has no gradient, but still mixes.
+  // A worker without a gradient still mixes.
   const std::vector<Parameter>& parameters = model_->parameters();
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    optimizer_.set_gradient(i, stats.score.samples > 0 ? parameters[i].gradient : ConstView());
+    optimizer_.set_gradient(i, has_gradient ? parameters[i].gradient : ConstView());
   }
   optimizer_.set_batch_weight(batch_weight());
   const StepResult result = cluster_.optimize(world_, [&] { return optimizer_.step(); });
@@ -138,14 +143,15 @@ void LocalTrainer::prepare_batches(std::vector<Batch>& micro_batches, bool looka
   }
 }
 
-void LocalTrainer::compute_gradient(StepStats& stats, Stopwatch& stopwatch) {
+bool LocalTrainer::compute_gradient(StepStats& stats, Stopwatch& stopwatch) {
+  const double scale = loss_scaler_ ? loss_scaler_->scale() : 1;
   double samples = 0;
   for (const Batch& batch : batches_) samples += static_cast<double>(batch.samples.size());
   for (const Batch& batch : batches_) {
     const bool has_samples = model_->load(batch);
     stats.data_seconds += stopwatch.lap();
     if (!has_samples) continue;
-    model_->begin_micro_batch(static_cast<double>(batch.samples.size()) / samples,
+    model_->begin_micro_batch(scale * static_cast<double>(batch.samples.size()) / samples,
                               stats.score.samples == 0);
     model_->forward();
     stats.forward_seconds += stopwatch.lap();
@@ -153,6 +159,8 @@ void LocalTrainer::compute_gradient(StepStats& stats, Stopwatch& stopwatch) {
     stats.score += model_->score();
     stats.backward_seconds += stopwatch.lap();
   }
+  if (stats.score.samples == 0) return false;
+  return !loss_scaler_ || !loss_scaler_->update(model_->unscale_gradients(scale));
 }
 
 }  // namespace gossip::app

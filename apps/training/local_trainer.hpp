@@ -6,6 +6,7 @@
 #include "training/data_cursor.hpp"
 #include "training/data_splits.hpp"
 #include "training/divergence.hpp"
+#include "training/loss_scaler.hpp"
 #include "training/lr_schedule.hpp"
 
 #include <gossip/optimizer.hpp>
@@ -51,6 +52,8 @@ class LocalTrainer {
   [[nodiscard]] Model& model() const { return *model_; }
   [[nodiscard]] Optimizer& optimizer() { return optimizer_; }
   [[nodiscard]] DivergenceDetector& divergence() { return divergence_; }
+  /// It is empty without `--amp fp16`.
+  [[nodiscard]] std::optional<LossScaler>& loss_scaler() { return loss_scaler_; }
   [[nodiscard]] DataCursor& cursor() { return cursor_; }
   [[nodiscard]] const Position& position() const { return cursor_.position(); }
   [[nodiscard]] bool has_virtual_clock() const { return cluster_.is_virtual(world_); }
@@ -62,7 +65,8 @@ class LocalTrainer {
   /// Splits the samples of the next step, or with `lookahead` of the one after it, into
   /// micro-batches.
   void prepare_batches(std::vector<Batch>& micro_batches, bool lookahead);
-  void compute_gradient(StepStats& stats, Stopwatch& stopwatch);
+  /// Returns false if there is no usable gradient.
+  bool compute_gradient(StepStats& stats, Stopwatch& stopwatch);
   /// Returns the weight of this worker's gradient that makes all samples of the step count equally.
   [[nodiscard]] double batch_weight() const;
 
@@ -82,6 +86,7 @@ class LocalTrainer {
   const int group_size_ = optimizer_.resolved_options().group_size;
   const bool averages_gradients_ = optimizer_.resolved_options().shares_one_model;
   DivergenceDetector divergence_;
+  std::optional<LossScaler> loss_scaler_;
 };
 
 std::size_t count_parameters(const Model& model);

@@ -1,6 +1,5 @@
 #include "training/training_loop.hpp"
 
-#include "data/catalogue.hpp"
 #include "records/summary.hpp"
 #include "records/throughput.hpp"
 #include "records/timeline.hpp"
@@ -11,6 +10,7 @@
 #include "training/drift.hpp"
 #include "training/evaluation.hpp"
 #include "training/failure_handler.hpp"
+#include "training/result_writer.hpp"
 
 #include <gossip/gossip.hpp>
 
@@ -298,7 +298,8 @@ class TrainingLoop {
             "checkpoint of step {} with more",
             world_.size(), settings_.min_workers, position_.step);
       }
-      write_results(status, error, is_resumable);
+      timeline_.write();
+      results_.write({status, error, is_resumable, evaluation_, model_file_});
     });
     folder_.mark_as_finished();
     if (status == "diverged") throw Diverged(error);
@@ -309,52 +310,6 @@ class TrainingLoop {
         fmt::format(
             "stopped on a signal, with a checkpoint of step {}; pass --resume to continue from it",
             position_.step));
-  }
-
-  /// Collective.
-  void write_results(std::string_view status, const std::string& error, bool is_resumable) {
-    timeline_.write();
-    const std::uint64_t all_bits = checkpointer_.count_all_bits();
-    Json speeds;
-    throughput_.report(world_, speeds);
-    world_.propagate_errors([&] {
-      if (world_.rank() != 0) return;
-      if (status == "done") folder_.write_model(model_file_);
-      checkpointer_.write_best();
-      Json summary = summarise(status, all_bits);
-      if (!error.empty()) summary["error"] = error;
-      summary.update(speeds);
-      if (const Json& speed = speeds["samples_per_second"];
-          is_synthetic(settings_.data) && !speed.is_null()) {
-        logger_.print(fmt::format("{:.1f} ± {:.1f} samples per second over all workers",
-                                  speed.get<double>(),
-                                  speeds["samples_per_second_error"].get<double>()));
-      }
-      if (settings_.keep_at_end && !is_resumable)
-        prune_checkpoints(folder_.checkpoints(), static_cast<int>(*settings_.keep_at_end));
-      folder_.write_summary(summary);
-    });
-  }
-
-  [[nodiscard]] Json summarise(std::string_view status, std::uint64_t all_bits) const {
-    const Totals& totals = logger_.totals();
-    Json summary{{"status", status},
-                 {"workers", world_.size()},
-                 {"steps", position_.step},
-                 {"epochs", position_.epochs()},
-                 {"parameters", count_parameters(trainer_.model())},
-                 {"bits_sent", totals.bits_sent},
-                 {"other_bits_sent", all_bits - totals.bits_sent},
-                 {"train_loss", totals.last_epoch.loss()},
-                 {"best_step", run_state_.best_metric ? Json(run_state_.best_step) : Json()},
-                 {"resumes", run_state_.resumes},
-                 {"restarts", restart_count()},
-                 {"failures", run_state_.failures}};
-    add_scores(summary, task_, status == "done" ? std::optional(evaluation_) : std::nullopt);
-    add_seconds(summary, totals.seconds, trainer_.has_virtual_clock());
-    add_provenance(summary, world_, optimizer_, resolved_);
-    for (const std::string& warning : run_state_.warnings) summary["warnings"].push_back(warning);
-    return summary;
   }
 
   Communicator& world_;
@@ -379,6 +334,8 @@ class TrainingLoop {
   ThroughputMeter throughput_{
       std::min(settings_.untimed_steps, (position_.total_steps - position_.step) / 2)};
   Timeline timeline_{world_, settings_.timeline};
+  ResultWriter results_{world_,  settings_,     task_,       folder_,  trainer_,
+                        logger_, checkpointer_, throughput_, resolved_};
   Evaluation evaluation_;
   std::string model_file_;
   std::string unshared_warning_;

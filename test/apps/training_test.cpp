@@ -4,6 +4,7 @@
 #include "test/support/checks.hpp"
 #include "test/support/scratch_file.hpp"
 #include "training/data_cursor.hpp"
+#include "training/loss_scaler.hpp"
 #include "training/lr_schedule.hpp"
 #include "training/partition.hpp"
 #include "training/sampler.hpp"
@@ -263,6 +264,20 @@ TEST_CASE("a bad configuration names its line and cause") {
   refuse("put all keys at the top", "[train]\nlr = 1");
   refuse("given twice", "batch-size = 1\nbatch_size = 2");
   refuse("write TOML", "topology = ring");
+}
+
+TEST_CASE("the loss scale halves at an overflow, doubles after 2000 good steps, and stops at 1") {
+  app::LossScaler scaler;
+  CHECK(scaler.update(/*is_finite=*/false));
+  int skipped = 0;
+  for (int step = 0; step < 1999; ++step) skipped += scaler.update(/*is_finite=*/true) ? 1 : 0;
+  CHECK(std::pair(scaler.scale(), skipped) == std::pair(32768.0, 0));
+  app::LossScaler resumed;
+  resumed.restore(scaler.save());
+  resumed.update(/*is_finite=*/true);
+  CHECK(resumed.scale() == 65536);
+  while (resumed.update(/*is_finite=*/false)) ++skipped;
+  CHECK(std::pair(resumed.scale(), skipped) == std::pair(1.0, 16));
 }
 
 }  // namespace gossip::test

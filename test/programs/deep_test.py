@@ -100,6 +100,26 @@ class DeepTest(ProgramTest):
         self.assertAlmostEqual(pieces, whole, 4)
         self.assertTrue(0 < abs(rounded - whole) < 0.05)
 
+    def test_fp16_scales_the_loss_skips_overflows_and_resumes_bitwise(self):
+        # The gradient of a single sample's logits is near 1, which overflows at the first scale.
+        self.call(PYTHON, "-c", DROPOUT)
+        write_cifar(self.scratch / "cifar", count=8)
+        flags = ("--data", "cifar", "--model", "torchscript:script.pt", "--batch-size", 1)
+        flags += ("--lr", 1e-3)
+        self.resumed_equals_straight(*flags, "--amp", "fp16")
+        summary = self.train(*flags, "--amp", "fp16", "--steps", 12, "--workers", 2).summary
+        for scale, skipped in zip(summary["loss_scales"], summary["skipped_steps"], strict=True):
+            self.assertTrue(0 < skipped < 12)
+            self.assertEqual(scale, 2 ** (16 - skipped))
+
+    def test_fp16_without_an_overflow_takes_the_steps_of_float32(self):
+        write_text(self.scratch / "text", "Gen1:1-31", "Gen2:1-3", "Gen2:4-9")
+        flags = ("--data", "text", "--model", "lstm:16:bptt=7", "--epochs", 1, "--lr", 1)
+        flags += ("--batch-size", 3, "--accumulate", 2, "--clip-norm", 0.2)
+        wide, narrow = (self.train(*flags, "--amp", amp).summary for amp in ("none", "fp16"))
+        self.assertEqual(narrow["skipped_steps"], [0])
+        self.assertTrue(0 < abs(narrow["test_loss"] - wide["test_loss"]) < 0.005)
+
     def test_batch_norms_can_be_excluded_from_weight_decay(self):
         flags = ("--data", "synthetic:3x8x8", "--model", "resnet20", "--steps", 1)
         plain, excluded = (

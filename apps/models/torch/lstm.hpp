@@ -30,7 +30,7 @@ class LstmNetwork : public torch::nn::Module {
     torch::Tensor x = torch::dropout(torch::embedding(embedding_, tokens), dropout_, training);
     std::vector<torch::Tensor> ends;
     for (torch::nn::LSTM& layer : layers_) {
-      // Most CPUs have no bf16 LSTM kernel.
+      // Most CPUs have no 16-bit LSTM kernel.
       const c10::impl::ExcludeDispatchKeyGuard in_float32(c10::DispatchKey::AutocastCPU);
       const auto start = [&](std::int64_t which) {
         return state.select(1, std::ssize(ends) + which).unsqueeze(0).contiguous();

@@ -75,6 +75,22 @@ class TorchModel : public Model {
     tensors_->find_gradients();
   }
 
+  bool unscale_gradients(double scale) final {
+    const torch::NoGradGuard no_grad;
+    const auto floats = torch::TensorOptions(device);
+    std::vector<torch::Tensor> gradients;
+    for (const Parameter& parameter : tensors_->parameters) {
+      const auto [data, size, where] = parameter.gradient;
+      if (size == 0) continue;
+      gradients.push_back(
+          torch::from_blob(const_cast<float*>(data), static_cast<std::int64_t>(size), floats));
+    }
+    torch::Tensor found_inf = torch::zeros(1, floats);
+    at::_amp_foreach_non_finite_check_and_unscale_(gradients, found_inf,
+                                                   torch::full(1, 1 / scale, floats));
+    return found_inf.item<float>() == 0;
+  }
+
   Score score() final {
     const torch::NoGradGuard no_grad;
     const torch::Tensor counts = targets != no_target;
@@ -137,11 +153,12 @@ class TorchModel : public Model {
 
   torch::Tensor autocast_logits() {
     if (settings_.amp == "none") return logits();
-    at::autocast::set_autocast_dtype(device.type(), at::kBFloat16);
+    at::autocast::set_autocast_dtype(device.type(),
+                                     settings_.amp == "fp16" ? at::kHalf : at::kBFloat16);
     at::autocast::set_autocast_enabled(device.type(), true);
     torch::Tensor result = logits();
     at::autocast::set_autocast_enabled(device.type(), false);
-    at::autocast::clear_cache();  // The next step makes the cached bf16 weights stale.
+    at::autocast::clear_cache();  // The next step makes the cached 16-bit weights stale.
     return result;
   }
 
