@@ -1,13 +1,19 @@
-find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+# From Python 3.12 on, the module uses the stable ABI, and so also loads in later versions.
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
   binding/catalogues.cpp binding/communicator.cpp binding/gossipers.cpp binding/module.cpp
-  binding/shutdown.cpp binding/tensors.cpp)
+  binding/shutdown.cpp binding/tensors.cpp binding/transport.cpp)
+if(GOSSIP_HAS_MPI)
+  target_sources(_core PRIVATE binding/mpi4py.cpp)
+else()
+  target_sources(_core PRIVATE binding/mpi4py_absent.cpp)
+endif()
 gossip_configure(_core)
-target_link_libraries(_core PRIVATE gossip::gossip MPI::MPI_CXX)
+target_link_libraries(_core PRIVATE gossip::gossip ${mpi_libraries})
 set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION libgossip COMPONENT python)

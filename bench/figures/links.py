@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from programs import Table, bench, bytes_sent, slow_link, train
+import json
+
+from programs import PEERS_PYTHON, ROOT, Table, bench, bytes_sent, run, slow_link, train
 
 
 def link() -> Table:
@@ -29,6 +31,15 @@ def link() -> Table:
         f"the interfaces' {counted / 1e6:.0f} Mbit",
         f"{result['bits_sent'] / counted:.3f}",
     ]
+
+
+def transports() -> Table:
+    yield ["method", "compute, ms", "step on MPI, ms", "step on Gloo, ms", "ratio"]
+    launcher = (*slow_link("100mbit"), "MASTER_ADDR=10.77.0.1")
+    output = run(*launcher, PEERS_PYTHON, "-B", ROOT / "bench/pytorch/transports.py").stdout
+    for row in json.loads(output):
+        times = (f"{row[key]:.1f}" for key in ("compute_ms", "mpi_ms", "gloo_ms"))
+        yield [row["method"], *times, f"{row['gloo_ms'] / row['mpi_ms']:.2f}"]
 
 
 def simulator() -> Table:

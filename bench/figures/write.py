@@ -36,7 +36,7 @@ TABLES = {
         machine,
         *time_to_loss.TABLES,
         *(steps.step, steps.gradients, steps.kernels, steps.threads, steps.sizes, steps.pytorch),
-        *(links.link, links.simulator, links.workers),
+        *(links.link, links.transports, links.simulator, links.workers),
         *failures.TABLES,
         *(training.samples, training.time_to_accuracy, training.accuracy),
     )

@@ -36,9 +36,13 @@ nb::ndarray<Framework, Number> share(const Buffer& buffer,
           device.index};
 }
 
+/// Returns true if the transport's transfers finish only while other threads can take the GIL.
+bool is_driven_by_python(const Communicator& world);
+
 void bind_catalogues(nb::module_& module);
 void bind_communicator(nb::module_& module);
 void bind_gossipers(nb::module_& module);
 void bind_tensors(nb::module_& module);
+void bind_transport(nb::module_& module);
 
 }  // namespace gossip::python

@@ -1,7 +1,7 @@
 #include "binding.hpp"
+#include "mpi4py.hpp"
 
 #include <gossip/launcher.hpp>
-#include <gossip/mpi.hpp>
 
 namespace gossip::python {
 namespace {
@@ -48,6 +48,8 @@ void bind_communicator(nb::module_& module) {
                    "This worker's rank among the workers on its machine.")
       .def_prop_ro("local_size", &Communicator::local_size,
                    "The number of workers on this machine.")
+      .def_prop_ro("transport", &Communicator::transport,
+                   "The name of the MPI library, or of the other transport in use.")
       .def("host", &Communicator::host, "rank"_a,
            "Returns the name of the machine on which `rank` runs.")
       .def("initial_rank", &Communicator::initial_rank, "rank"_a,
@@ -79,17 +81,10 @@ void bind_communicator(nb::module_& module) {
 
   module.def("world", &Communicator::world, WithoutGil());
   module.def("join_world", &join_world, "timeout"_a, WithoutGil());
-  module.def(
-      "from_mpi",
-      [](MPI_Fint handle) {
-        int started = 0;
-        MPI_Initialized(&started);
-        if (started == 0)
-          throw InputError(
-              "mpi4py uses another MPI than libgossip; build both with the same mpicc");
-        return from_mpi(MPI_Comm_f2c(handle));
-      },
-      "handle"_a, WithoutGil());
+  module.def("from_mpi", &from_mpi4py, "handle"_a, WithoutGil());
+  module.def("mpi_library", &mpi_library);
+  module.def("launched_ranks", [] { return find_launcher().value_or(Launcher()).ranks; });
+  module.attr("default_timeout") = default_timeout;
   module.def("restart_count", &restart_count,
              "Returns how many times `gossip launch` has restarted this job.");
 }

@@ -85,16 +85,21 @@ class PythonAveragedScope {
 template <class Kind>
 struct Engine : Kind {
   Engine(const Communicator& world, const Parameters& given, const Options& options)
-      : Kind(world, given, options), parameters(given) {}
+      : Kind(world, given, options), parameters(given), needs_gil(is_driven_by_python(world)) {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine() {
+    // Python calls this with the GIL held, so it must not wait. The transport finishes the
+    // transfers.
+    if (needs_gil && !is_closed) this->abandon();
     if (may_have_requests) destroy_at_exit(serial, std::make_shared<Kind>(std::move(as_kind())));
   }
 
   Kind& as_kind() { return *this; }
 
   Parameters parameters;
+  bool needs_gil;
+  bool is_closed = false;
   std::uint64_t serial = next_serial();
   bool asynchronous = this->resolved_options().asynchronous;
   /// True while the library's destructor would be collective.
@@ -121,6 +126,7 @@ nb::class_<Engine<Kind>> bind_engine(nb::module_& module, const char* name) {
           [](Self& self) {
             const std::uint32_t flags = self.collect_flags();
             self.may_have_requests = false;
+            self.is_closed = true;
             const Kind destroyed_now(std::move(self.as_kind()));
             return flags;
           },
@@ -154,12 +160,19 @@ StepResult mix(Engine<Mixer>& self) {
   return self.mix();
 }
 
-StepResult step(Engine<Optimizer>& self, const std::vector<Address>& gradients, Address skip_flag) {
+/// `types` has the type of each gradient, or is empty if all are float32.
+StepResult step(Engine<Optimizer>& self, const std::vector<Address>& gradients, Address skip_flag,
+                const std::vector<DataType>& types) {
   self.may_have_requests = self.asynchronous;
   for (std::size_t i = 0; i < self.parameters.size(); ++i) {
     const View& value = self.parameters[i].value;
     const auto* const data = std::bit_cast<const float*>(gradients.at(i));
-    self.set_gradient(i, {data, data == nullptr ? 0 : value.size, value.device});
+    const std::size_t size = data == nullptr ? 0 : value.size;
+    if (types.empty() || types.at(i) == DataType::float32) {
+      self.set_gradient(i, {data, size, value.device});
+    } else {
+      self.set_half_gradient(i, {types[i], data, size, value.device});
+    }
   }
   if (skip_flag == 0) return self.step();
   const Device device = self.parameters.front().value.device;
@@ -251,11 +264,13 @@ void bind_gossipers(nb::module_& module) {
   nb::class_<PythonAveragedScope>(module, "AveragedScope")
       .def("close", &PythonAveragedScope::close, WithoutGil());
   module.def("list_checkpoints", &list_checkpoints, "folder"_a);
+  module.def("prune_checkpoints", &prune_checkpoints, "folder"_a, "keep"_a);
   module.def("read_shared", &read_shared, "checkpoint"_a, "name"_a);
 
   bind_engine<Mixer>(module, "Mixer").def("mix", &mix, WithoutGil());
   bind_engine<Optimizer>(module, "Optimizer")
-      .def("step", &step, "gradients"_a, "skip_flag"_a = 0, WithoutGil())
+      .def("step", &step, "gradients"_a, "skip_flag"_a = 0, "types"_a = std::vector<DataType>(),
+           WithoutGil())
       .def("update_step_counts", &Optimizer::update_step_counts, WithoutGil())
       .def("broadcast_state", &Optimizer::broadcast_state, "root"_a, WithoutGil())
       .def("lr", &Optimizer::lr)

@@ -30,6 +30,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names and copies
 
   python::bind_catalogues(module);
   python::bind_communicator(module);
-  python::bind_gossipers(module);
   python::bind_tensors(module);
+  python::bind_gossipers(module);
+  python::bind_transport(module);
 }

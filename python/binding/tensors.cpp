@@ -12,7 +12,17 @@ namespace gossip::python {
 namespace {
 
 using Bytes = nb::ndarray<std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Doubles = nb::ndarray<double, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+template <class Number>
+void bind_all_reduce(nb::module_& module) {
+  using Numbers = nb::ndarray<Number, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+  module.def(
+      "all_reduce",
+      [](Communicator& world, const Numbers& values, Reduction reduction) {
+        world.all_reduce(std::span(values.data(), values.size()), reduction);
+      },
+      "world"_a, "values"_a.noconvert(), "reduction"_a = Reduction::sum, WithoutGil());
+}
 
 void bind_edit_tracker(nb::module_& module) {
   using Repairs = EditTracker::Repairs;
@@ -46,6 +56,14 @@ void bind_edit_tracker(nb::module_& module) {
 
 void bind_tensors(nb::module_& module) {
   bind_edit_tracker(module);
+  nb::enum_<DataType>(module, "DataType")
+      .value("float32", DataType::float32)
+      .value("bfloat16", DataType::bfloat16)
+      .value("float16", DataType::float16);
+  nb::enum_<Reduction>(module, "Reduction")
+      .value("sum", Reduction::sum)
+      .value("min", Reduction::min)
+      .value("max", Reduction::max);
   nb::class_<Parameter>(module, "Parameter")
       .def(
           "__init__",
@@ -57,7 +75,14 @@ void bind_tensors(nb::module_& module) {
             new (self) Parameter{.name = name, .value = value, .shape = shape, .strides = strides};
           },
           "name"_a, "address"_a, "size"_a, "shape"_a, "gpu"_a = nb::none(),
-          "strides"_a = std::vector<std::int64_t>());
+          "strides"_a = std::vector<std::int64_t>())
+      .def(
+          "set_halves",
+          [](Parameter& self, DataType type, Address address) {
+            self.half_value = {type, std::bit_cast<void*>(address), self.value.size,
+                               self.value.device};
+          },
+          "type"_a, "address"_a);
 
   module.def(
       "broadcast",
@@ -65,12 +90,21 @@ void bind_tensors(nb::module_& module) {
         world.broadcast(std::span(bytes.data(), bytes.size()), root);
       },
       "world"_a, "data"_a, "root"_a, WithoutGil());
+  bind_all_reduce<double>(module);
+  bind_all_reduce<float>(module);
+  bind_all_reduce<std::int64_t>(module);
   module.def(
-      "all_reduce",
-      [](Communicator& world, const Doubles& values) {
-        world.all_reduce(std::span(values.data(), values.size()));
+      "all_gather",
+      [](Communicator& world, const Bytes& own) {
+        Buffer all;
+        {
+          const nb::gil_scoped_release released;
+          const auto gathered = world.all_gather(std::span(own.data(), own.size()));
+          all = Buffer::copy_of(std::as_bytes(std::span(gathered)));
+        }
+        return share<nb::numpy, std::uint8_t>(all, {all.size()});
       },
-      "world"_a, "values"_a.noconvert(), WithoutGil());
+      "world"_a, "data"_a);
   module.def(
       "differ",
       [](Communicator& world, std::vector<std::uint32_t> checksums) {

@@ -1,4 +1,4 @@
-"""Decentralized training: compressed, overlapped gossip over MPI. See also `libgossip.torch`."""
+"""Decentralized training: compressed, overlapped gossip. See also `libgossip.torch`."""
 
 from ._arrays import Mixer, Optimizer
 from ._core import (

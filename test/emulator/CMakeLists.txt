@@ -48,7 +48,7 @@ get_property(library_stubs GLOBAL PROPERTY gossip_library_ABSENT)
 get_property(app_stubs GLOBAL PROPERTY gossip_app_ABSENT)
 add_library(other_device_code OBJECT
   ${library_stubs} ${app_stubs} ${PROJECT_SOURCE_DIR}/libgossip/comm/mpi/absent.cpp
-  ${PROJECT_SOURCE_DIR}/apps/models/cuda/cublas.cpp)
+  ${PROJECT_SOURCE_DIR}/python/binding/mpi4py_absent.cpp ${PROJECT_SOURCE_DIR}/apps/models/cuda/cublas.cpp)
 gossip_configure(other_device_code)
 target_compile_definitions(other_device_code PRIVATE GOSSIP_CUDA_LIBRARIES="")
 target_link_libraries(other_device_code PRIVATE gossip_app_host emulator)

@@ -101,9 +101,12 @@ class Trainer:
         make: MakeOptimizer,
         shapes: Shapes = SHAPES,
         on: torch.device = device,
+        dtype: torch.dtype = torch.float32,
         **options: Any,
     ) -> None:
-        self.parameters: list[Tensor] = [nn.Parameter(t) for t in random_tensors(shapes, 0, on)]
+        self.parameters: list[Tensor] = [
+            nn.Parameter(t.to(dtype)) for t in random_tensors(shapes, 0, on)
+        ]
         self.targets = random_tensors(shapes, 1 + world.rank, on)
         self.optimizer = make(self.parameters, **options)
 

@@ -3,17 +3,14 @@
 import difflib
 import json
 import os
-import re
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from harness import (
-    BIN,
     CHECK_GLOO_EXIT,
     FULL,
     QUADRATIC,
@@ -29,25 +26,7 @@ from harness import (
     wait_for,
 )
 from ulfm import LAUNCH, ON_OPEN_MPI_5, needs_ulfm
-
-SUITES = ROOT / "test/python"
-# The build is quick without CUDA, and the main build's flags let it reuse objects from ccache.
-WERROR = "GOSSIP_WERROR:BOOL=ON" in (BIN.parent / "CMakeCache.txt").read_text()
-BUILD_FLAGS = {"CMAKE_ARGS": f"-DGOSSIP_CUDA=OFF -DGOSSIP_WERROR={WERROR}"}
-
-
-def pip(python, *words):
-    command = [python, "-m", "pip", "--quiet", "--disable-pip-version-check", *words]
-    # ccache compares relative paths, so this folder must be as deep as the main build's.
-    with tempfile.TemporaryDirectory(prefix="build-wheel-", dir=ROOT) as build:
-        folders = {"SKBUILD_BUILD_DIR": build, "CCACHE_BASEDIR": build}
-        env = {"CXX": "c++", **os.environ, **BUILD_FLAGS, **folders}
-        subprocess.run(command, check=True, env=env)
-
-
-def make_environment(python, folder, *flags):
-    subprocess.run([python, "-m", "venv", *flags, folder], check=True)
-    return folder / "bin/python"
+from wheels import FRAMEWORKS_PYTHON, SUITES, count_suites_run, make_environment, pip, torchrun
 
 
 class PythonTest(ProgramTest):
@@ -64,10 +43,11 @@ class PythonTest(ProgramTest):
         for python in (cls.clean, cls.with_torch):
             pip(python, "install", wheel)
 
-    def suite(self, python, name, *arguments, ranks=2):
-        output = self.call(python, "-B", SUITES / name, self.scratch, *arguments, ranks=ranks)
-        counts = re.findall(r"Ran [1-9]\d* tests?", output.stderr)
-        self.assertEqual(len(counts), ranks, output.stderr)
+    def suite(self, python, name, *arguments, ranks=2, env=None):
+        output = self.call(
+            python, "-B", SUITES / name, self.scratch, *arguments, ranks=ranks, env=env
+        )
+        self.assertEqual(count_suites_run(output), ranks, output.stderr)
 
     def require_torch(self):
         if not TORCH_PYTHON.exists():
@@ -113,6 +93,33 @@ class PythonTest(ProgramTest):
             self.with_torch, "-B", SUITES / "follow_trace.py", TRAJECTORIES, trace, ranks=ranks
         )
 
+    def test_mpi_and_torch_distributed_give_the_same_bits(self):
+        self.require_torch()
+        script = SUITES / "same_bits.py"
+        mpi = self.call(self.with_torch, "-B", script, ranks=3).stdout.splitlines()
+        gloo = self.call(*torchrun(self.with_torch, 3), script).stdout.splitlines()
+        self.assertIn("MPI", mpi[0])
+        self.assertIn("Gloo", gloo[0])
+        self.assertEqual((len(mpi), mpi[1:]), (7, gloo[1:]))
+
+    @full_only
+    def test_the_benchmark_of_the_transports_runs(self):
+        self.require_torch()
+        script = (self.with_torch, "-B", ROOT / "bench/pytorch/transports.py")
+        rows = json.loads(self.call(*script, "--parameters", 1000, "--turns", 1, ranks=2).stdout)
+        self.assertEqual([min(row["mpi_ms"], row["gloo_ms"]) > 0 for row in rows], [True] * 10)
+
+    @full_only
+    def test_the_frameworks_under_mpirun(self):
+        self.require_torch()
+        (site,) = self.with_torch.parents[1].glob("lib/*/site-packages")
+        env = {"PYTHONPATH": f"{site}:{ROOT / 'examples/frameworks'}"}
+        (self.scratch / "text.txt").write_text(self.call("bible", "Gen1:1-50:26").stdout)
+        test = (
+            "FrameworksTest.test_ranks_get_distinct_batches_evaluate_the_average_and_resume_bitwise"
+        )
+        self.suite(FRAMEWORKS_PYTHON, "frameworks_suite.py", test, env=env)
+
     def test_five_lines_turn_ddp_into_gossip(self):
         self.require_torch()
         ddp, gossip = (ROOT / f"examples/pytorch/with_{name}.py" for name in ("ddp", "gossip"))
@@ -121,17 +128,10 @@ class PythonTest(ProgramTest):
         self.assertLessEqual(
             sum(max(b - a, d - c) for kind, a, b, c, d in edits if kind != "equal"), 5
         )
-        torchrun = (
-            self.with_torch,
-            "-m",
-            "torch.distributed.run",
-            "--standalone",
-            "--local-addr=127.0.0.1",
-            "--nproc-per-node=2",
-        )
         for output in (
             self.call(self.with_torch, CHECK_GLOO_EXIT, gossip, ranks=2),
-            self.call(*torchrun, CHECK_GLOO_EXIT, ddp),
+            self.call(*torchrun(self.with_torch, 2), CHECK_GLOO_EXIT, ddp),
+            self.call(*torchrun(self.with_torch, 2), gossip),
         ):
             self.assertLess(float(output.stdout.split()[-1]), 0.01)
 

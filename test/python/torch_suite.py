@@ -165,7 +165,7 @@ class TorchTest(unittest.TestCase):
     def test_invalid_tensors_and_options_are_refused(self):
         for words, tensor in (
             ("float64", torch.zeros(4).double()),
-            ("bfloat16", torch.zeros(4).bfloat16()),
+            ("complex64", torch.zeros(4, dtype=torch.complex64)),
             ("gaps or repeats", torch.zeros(4)[::2]),
             ("gaps or repeats", torch.zeros(1).expand(4)),
             ("sparse", torch.ones(4).to_sparse()),
@@ -189,5 +189,6 @@ class TorchTest(unittest.TestCase):
 
 
 modules = ["__main__", "torch_changes", "torch_checkpoints", "torch_features", "torch_streams"]
+modules += ["torch_collectives", "torch_names", "torch_precision"]
 tests = sys.argv[2:] or modules
 unittest.main(None, argv=[sys.argv[0], *tests], failfast=True)

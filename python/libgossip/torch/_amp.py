@@ -6,33 +6,45 @@ import collections
 import contextlib
 import inspect
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ._tensors import local
 
-def unscale(optimizer: torch.optim.Optimizer) -> Tensor | None:
-    """Unscales the gradients if a scaler called `step`, without waiting for the device.
 
-    Returns the scaler's flag, if there is one. It is not 0 if the gradients have overflowed.
-    """
+class Unscaled(NamedTuple):
+    found_inf: Tensor | None = None
+    """The scaler's flag. It is not 0 if the gradients have overflowed."""
+    fp16_factor: Tensor | None = None
+    """Float16 gradients would underflow, so they are still to be multiplied by this."""
+
+
+def unscale(optimizer: torch.optim.Optimizer) -> Unscaled:
+    """Unscales the gradients if a scaler called `step`, without waiting for the device."""
     found_inf = getattr(optimizer, "found_inf", None)
     scale = getattr(optimizer, "grad_scale", None)
     if isinstance(found_inf, int):  # The scaler passes the integer 0 if there is no gradient.
         _record_finite_check()
-        return None
-    if scale is not None:
-        inverse = scale.double().reciprocal().float().reshape(())
-        if found_inf is not None:
-            inverse = inverse.masked_fill(found_inf.reshape(()) != 0, 1)
-        by_device = collections.defaultdict(list)
-        for parameter in (p for group in optimizer.param_groups for p in group["params"]):
-            if parameter.grad is not None:
-                by_device[parameter.device].append(parameter.grad)
-        for device, gradients in by_device.items():
-            torch._foreach_mul_(gradients, inverse.to(device))
-    return found_inf
+        return Unscaled()
+    if scale is None:
+        return Unscaled(found_inf)
+    inverse = scale.double().reciprocal().float().reshape(())
+    if found_inf is not None:
+        inverse = inverse.masked_fill(found_inf.reshape(()) != 0, 1)
+    by_device = collections.defaultdict(list)
+    fp16_factor = None
+    for parameter in (p for group in optimizer.param_groups for p in group["params"]):
+        if parameter.grad is None:
+            continue
+        if parameter.grad.dtype == torch.float16:
+            fp16_factor = inverse
+        else:
+            by_device[parameter.device].append(local(parameter.grad))
+    for device, gradients in by_device.items():
+        torch._foreach_mul_(gradients, inverse.to(device))
+    return Unscaled(found_inf, fp16_factor)
 
 
 def has_overflowed(found_inf: Tensor | None) -> bool:

@@ -13,7 +13,7 @@ from .. import _core
 from ._collectives import propagate_errors
 from ._model import Model
 from ._pickles import refuse, unsafe_types
-from ._tensors import can_view, view_of
+from ._tensors import is_viewable_float32, view_of
 
 # The names of this package's entries in `TrainerState`.
 LOCAL_STATE = "libgossip.torch"
@@ -38,8 +38,12 @@ class Contents:
         return Contents(
             optimizer,
             list(trained),
-            [name for name, tensor in rest.items() if can_view(tensor)],
-            {name: list(tensor.shape) for name, tensor in rest.items() if not can_view(tensor)},
+            [name for name, tensor in rest.items() if is_viewable_float32(tensor)],
+            {
+                name: list(tensor.shape)
+                for name, tensor in rest.items()
+                if not is_viewable_float32(tensor)
+            },
         )
 
     def encode(self) -> bytes:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .. import _core
-from ._tensors import overwrite
+from ._tensors import local, overwrite
 
 Result = TypeVar("Result")
 
@@ -41,19 +41,20 @@ class Root:
         return rank
 
 
-def _host_copy(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+def host_copy(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    tensor = local(tensor)
     copy = torch.empty(tensor.shape, dtype=dtype or tensor.dtype, device="cpu")
     return copy.copy_(tensor.detach())
 
 
-def _bytes_of(host_copy: Tensor) -> NDArray[np.uint8]:
-    return host_copy.view(-1).view(torch.uint8).numpy()
+def bytes_of(on_host: Tensor) -> NDArray[np.uint8]:
+    return on_host.view(-1).view(torch.uint8).numpy()
 
 
 def checksum(tensors: Iterable[Tensor]) -> int:
     value = 0
     for tensor in tensors:
-        value = zlib.crc32(_bytes_of(_host_copy(tensor)).data, value)
+        value = zlib.crc32(bytes_of(host_copy(tensor)).data, value)
     return value
 
 
@@ -70,8 +71,8 @@ def differing(world: _core.Communicator, tensors: Mapping[str, Tensor]) -> dict[
 
 
 def _broadcast_one(world: _core.Communicator, tensor: Tensor, root: int) -> None:
-    copy = _host_copy(tensor)
-    _core.broadcast(world, _bytes_of(copy), root)
+    copy = host_copy(tensor)
+    _core.broadcast(world, bytes_of(copy), root)
     overwrite(tensor, copy)
 
 
@@ -90,12 +91,12 @@ def average(world: _core.Communicator, tensors: Mapping[str, Tensor]) -> None:
     floats = []
     for tensor in differing(world, tensors).values():
         if tensor.is_floating_point():
-            floats.append(tensor)
+            floats.append(local(tensor))
         else:
             world.retry_on_failure(functools.partial(_broadcast_one, world, tensor, 0))
     if not floats:
         return
-    sums = torch.cat([_host_copy(tensor, torch.float64).view(-1) for tensor in floats])
+    sums = torch.cat([host_copy(tensor, torch.float64).view(-1) for tensor in floats])
     _core.all_reduce(world, sums.numpy())
     for tensor, part in zip(floats, sums.split([tensor.numel() for tensor in floats])):
         overwrite(tensor, part.view(tensor.shape) / world.size)

@@ -11,15 +11,38 @@ from torch import Tensor
 from .. import _core
 from ._collectives import differing
 from ._streams import EngineStream
-from ._tensors import gradient_of, overwrite, view_of
+from ._tensors import (
+    DATA_TYPES,
+    gradient_of,
+    local,
+    overwrite,
+    shaped_like,
+    view_of,
+    zeros_in_float32,
+)
 
 
 def _placement(tensor: Tensor) -> object:
+    tensor = local(tensor)
     return tensor.data_ptr(), tensor.shape, tensor.stride()
+
+
+def _master_for(memory: Tensor, old: Tensor | None) -> Tensor:
+    """The library fills a master from the weights, wherever it does not round to them."""
+    layout = (memory.device, memory.shape, memory.stride())
+    if old is not None and (old.device, old.shape, old.stride()) == layout:
+        return old
+    with torch.inference_mode(False):
+        master = zeros_in_float32(memory)
+        return master.copy_(old) if old is not None and old.shape == memory.shape else master
 
 
 def _address(tensor: Tensor | None) -> int:
     return 0 if tensor is None else tensor.data_ptr()
+
+
+def _is_float16(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.dtype == torch.float16
 
 
 def _kind_of_momentum(options: _core.Options) -> object:
@@ -40,11 +63,21 @@ class Engine:
         options: _core.Options,
         steps: int,
         keeps_own_start: bool,
+        masters: dict[Tensor, Tensor],
     ) -> None:
-        """Collective. Each rank keeps its own values, unless the algorithm needs them equal."""
+        """Collective. Each rank keeps its own values, unless the algorithm needs them equal.
+
+        `masters` are those of the engine that this one replaces.
+        """
         self.tensors = tensors
         # These keep the viewed memory alive if the model moves.
-        self._memory = [tensor.detach() for tensor in tensors.values()]
+        self._memory = [local(tensor).detach() for tensor in tensors.values()]
+        self.masters = {
+            tensor: _master_for(memory, masters.get(tensor))
+            for tensor, memory in zip(tensors.values(), self._memory)
+            if memory.dtype != torch.float32
+        }
+        """The float32 copy of each 16-bit tensor, which is what the engine trains and mixes."""
         self._placements = {tensor: _placement(tensor) for tensor in tensors.values()}
         self._versions = [tensor._version for tensor in tensors.values()]
         self._momentum = _kind_of_momentum(options)
@@ -54,16 +87,23 @@ class Engine:
 
         world.require_agreement(
             [("the number of trained tensors", str(len(tensors)))]
-            + [(f"tensor '{n}'", f"{list(t.shape)} by {t.stride()}") for n, t in tensors.items()]
+            + [
+                (f"tensor '{name}'", f"{list(memory.shape)} by {memory.stride()}")
+                for name, memory in zip(tensors, self._memory)
+            ]
         )
-        views = [view_of(*named) for named in tensors.items()]
-        own = {name: t.detach().clone() for name, t in differing(world, tensors).items()}
+        views = [view_of(name, t, self.masters.get(t)) for name, t in tensors.items()]
+        values = {
+            f"master of {n}": self.masters[t] for n, t in tensors.items() if t in self.masters
+        }
+        values.update(zip(tensors, self._memory))
+        own = {name: t.clone() for name, t in differing(world, values).items()}
         # Some algorithms can only be constructed from a common start, but all can be reset.
         options.broadcast_parameters = not (own and keeps_own_start)
         self.native = kind(world, views, options)
         if own and not keeps_own_start:
-            for name, values in own.items():
-                overwrite(tensors[name], values)
+            for name, copy in own.items():
+                overwrite(values[name], copy)
             self.native.reset_state()
         self.native.set_step(steps)
 
@@ -81,7 +121,7 @@ class Engine:
 
     def is_outdated(self, tensors: Iterable[Tensor], options: _core.Options) -> bool:
         """Returns whether training these tensors with these options needs a new engine."""
-        found = {tensor: _placement(tensor) for tensor in tensors if tensor.numel() > 0}
+        found = {tensor: _placement(tensor) for tensor in tensors if local(tensor).numel() > 0}
         return found != self._placements or _kind_of_momentum(options) != self._momentum
 
     def take_writes(self) -> int:
@@ -107,11 +147,21 @@ class Engine:
             )
         return self.native
 
-    def step(self, found_inf: Tensor | None) -> _core.StepResult:
-        """If `found_inf` is given and not 0, the gradients are left out. The device checks that."""
-        gradients = [gradient_of(parameter) for parameter in self.tensors.values()]
+    def step(self, found_inf: Tensor | None, fp16_factor: Tensor | None = None) -> _core.StepResult:
+        """If `found_inf` is given and not 0, the gradients are left out. The device checks that.
+
+        Float16 gradients are multiplied by `fp16_factor` in float32, where they cannot underflow.
+        """
+        gradients = list(map(gradient_of, self.tensors.values(), self._memory))
+        types = []
+        if fp16_factor is not None:
+            for i, (parameter, gradient) in enumerate(zip(self.tensors.values(), gradients)):
+                if gradient is not None and _is_float16(parameter.grad):
+                    gradients[i] = gradient.float().mul_(fp16_factor.to(gradient.device))
+        if self.masters:
+            types = [DATA_TYPES[torch.float32 if g is None else g.dtype] for g in gradients]
         flag = None if found_inf is None else found_inf.to(self._memory[0].device, torch.float32)
-        return self.optimizer.step(list(map(_address, gradients)), _address(flag))
+        return self.optimizer.step(list(map(_address, gradients)), _address(flag), types)
 
     def set_batch_weight(self, weight: float) -> None:
         self.optimizer.set_batch_weight(weight)
@@ -130,6 +180,6 @@ class Engine:
         """Cuts a model-sized vector into views, each laid out like its parameter."""
         parts = flat.split([memory.numel() for memory in self._memory])
         return {
-            parameter: part.as_strided(memory.shape, memory.stride())
+            parameter: shaped_like(parameter, part.as_strided(memory.shape, memory.stride()))
             for parameter, memory, part in zip(self.tensors.values(), self._memory, parts)
         }

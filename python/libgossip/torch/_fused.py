@@ -13,9 +13,14 @@ from .._core import InputError
 from ._amp import unscale
 from ._base import TorchGossiper
 from ._engine import Engine, shards_state
+from ._shards import from_stored, to_stored
+from ._tensors import is_sharded, local, shaped_like
 
 State = dict[str, Tensor]
 """The optimizer's state for one parameter, under PyTorch's keys."""
+
+MASTER = "master"
+"""The key of a 16-bit parameter's float32 copy in its state."""
 
 
 class Fused(TorchGossiper):
@@ -43,20 +48,46 @@ class Fused(TorchGossiper):
         self._applied: Sequence[tuple[float, ...]] = []
         with torch.inference_mode(False):
             self._views = self._views_in(engine)
+            for parameter, master in engine.masters.items():
+                self._views.setdefault(parameter, {})[MASTER] = shaped_like(parameter, master)
+        for parameter, state in self.state.items():
+            if parameter not in engine.masters:
+                state.pop(MASTER, None)
+        self._empty_states = self._states_of_empty_shards() if self._shards else {}
         super()._adopt(engine, keep_own)
+
+    def _states_of_empty_shards(self) -> dict[Tensor, State]:
+        """The engine skips these, but `torch.distributed.checkpoint` needs every key on every rank.
+
+        They borrow the step count of the first trained parameter.
+        """
+        first = next(iter(self._views.values()), {})
+        states = {}
+        for parameter in (p for group in self.param_groups for p in group["params"]):
+            if is_sharded(parameter) and parameter.requires_grad and local(parameter).numel() == 0:
+                empty = shaped_like(parameter, local(parameter).detach().float())
+                state = {
+                    key: v if key == "step" else empty for key, v in first.items() if key != MASTER
+                }
+                states[parameter] = (
+                    state if parameter.dtype == torch.float32 else {**state, MASTER: empty}
+                )
+        return states
 
     def _bind_state(self, keep_own: bool = True) -> None:
         """Makes `state` a view of the engine's memory, also after it was loaded or cleared."""
+        self.state.update({p: dict(state) for p, state in self._empty_states.items()})
         for parameter, views in self._views.items():
             state = self.state[parameter]
             for key, view in views.items():
                 own = state.get(key)
                 if own is view:
                     continue
-                if keep_own and own is None:
-                    view.zero_()
-                elif keep_own:
-                    view.copy_(torch.as_tensor(own).detach())
+                # Clearing the state resets the optimizer, and leaves the weights' precision alone.
+                if keep_own and own is None and key != MASTER:
+                    local(view).zero_()
+                elif keep_own and own is not None:
+                    local(view).copy_(local(torch.as_tensor(own)).detach())
                 state[key] = view
 
     def _apply_groups(self) -> None:
@@ -89,10 +120,10 @@ class Fused(TorchGossiper):
         with torch.enable_grad():
             loss = closure() if closure else None
         with torch.no_grad(), self._active.on_stream():
-            found_inf = unscale(self)
-            self._before_step(found_inf)
+            unscaled = unscale(self)
+            self._before_step(unscaled.found_inf)
             self._apply_groups()
-            self._finish_step(self._active.step(found_inf))
+            self._finish_step(self._active.step(*unscaled))
         return loss
 
     def _join(self) -> _core.StepResult:
@@ -123,7 +154,18 @@ class Fused(TorchGossiper):
             )
         with self._active.on_stream():
             super().load_state_dict(state_dict)
+            self._restore_precision(state_dict)
         self._state_loaded = True
+
+    def _restore_precision(self, state_dict: dict[str, Any]) -> None:
+        """PyTorch rounds the state that it loads to the parameter's type, but ours is float32."""
+        for group, saved in zip(self.param_groups, state_dict["param_groups"]):
+            for parameter, index in zip(group["params"], saved["params"]):
+                if parameter.dtype == torch.float32:
+                    continue
+                for key, value in state_dict["state"].get(index, {}).items():
+                    if key != "step" and isinstance(value, Tensor):
+                        self.state[parameter][key] = value.to(parameter.device)
 
     def _are_own_groups(self, groups: Any) -> bool:
         return isinstance(groups, list) and all(self._OWN_KEY in group for group in groups)
@@ -139,7 +181,8 @@ class Fused(TorchGossiper):
             views = self._views.get(parameter, {})
             state = self.state.get(parameter, {})
             own = {k: v for k, v in state.items() if v is not None and v is not views.get(k)}
-            return {key: torch.as_tensor(value).clone() for key, value in own.items()} or None
+            copies = {key: torch.as_tensor(value).clone() for key, value in own.items()}
+            return to_stored(parameter, copies) or None
 
         return [{**g, "params": list(map(state_of, g["params"]))} for g in self.param_groups]
 
@@ -150,7 +193,10 @@ class Fused(TorchGossiper):
             for parameter, own in zip(group["params"], saved.pop("params", ())):
                 if own is not None:
                     self.state[parameter].update(
-                        {k: v if k == "step" else v.to(parameter.device) for k, v in own.items()}
+                        {
+                            k: v if k == "step" else v.to(parameter.device)
+                            for k, v in from_stored(parameter, own).items()
+                        }
                     )
                 elif parameter not in self._views:
                     self.state.pop(parameter, None)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterable
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, Union
 
 import torch
 from torch import Tensor, nn
 
-from ._tensors import is_plain
+from .._core import InputError
+from ._modules import live_modules, own_names
+from ._tensors import is_plain, local
 
 Buffers = Union[nn.Module, Iterable[Tensor]]
 
@@ -17,17 +20,16 @@ Buffers = Union[nn.Module, Iterable[Tensor]]
 def _owners(buffers: list[Tensor]) -> dict[int, tuple[nn.Module, str]]:
     """Finds each buffer's module and attribute. A tensor has no reference to either."""
     wanted = {id(buffer) for buffer in buffers}
-    modules = (each for each in gc.get_objects() if issubclass(type(each), nn.Module))
     return {
         id(buffer): (module, attribute)
-        for module in (modules if wanted else ())
-        for attribute, buffer in vars(module).get("_buffers", {}).items()
+        for module in (live_modules() if wanted else ())
+        for attribute, buffer in module._buffers.items()
         if id(buffer) in wanted
     }
 
 
 def _is_tracked(tensor: Tensor) -> bool:
-    return not nn.parameter.is_lazy(tensor) and tensor.numel() > 0 and is_plain(tensor)
+    return not nn.parameter.is_lazy(tensor) and local(tensor).numel() > 0 and is_plain(tensor)
 
 
 class Model:
@@ -70,13 +72,32 @@ class Model:
             given = group.get("param_names")
             for i, parameter in enumerate(group["params"]):
                 if parameter in names or not (
-                    parameter.numel() > 0 if parameter.requires_grad else _is_tracked(parameter)
+                    local(parameter).numel() > 0
+                    if parameter.requires_grad
+                    else _is_tracked(parameter)
                 ):
                     continue
                 name = given[i] if given else f"{number}.{i}"
                 names[parameter] = f"{name}#{len(names)}" if name in taken else name
                 taken.add(name)
         return {name: parameter for parameter, name in names.items()}
+
+    @contextlib.contextmanager
+    def own_names_in_errors(self) -> Iterator[None]:
+        """Rewords an InputError that names a tensor by its number, such as '0.3'.
+
+        Checkpoints keep the numbers, since they must not depend on which modules are alive.
+        """
+        try:
+            yield
+        except InputError as error:
+            number = re.compile(r"'((?:\d+|buffer)\.\d+)'")
+            if number.search(str(error)):
+                tensors = {**self.parameters(), **self.buffers()}
+                known = {**own_names(tensors.values()), **self._module_names()}
+                names = {key: known[t] for key, t in tensors.items() if t in known}
+                error.args = (number.sub(lambda m: f"'{names.get(m[1], m[1])}'", str(error)),)
+            raise
 
     def module_parameters(self) -> dict[str, Tensor]:
         """Returns the module's parameters that the optimizer was not given."""

@@ -23,7 +23,7 @@ class SGD(Fused):
 
     Construction is collective, and by default copies rank 0's model to all workers. It raises
     InputError for an invalid option, a nonzero `dampening`, or a trained parameter that is not
-    dense float32.
+    dense float32, bfloat16 or float16.
     """
 
     _OWN_KEY = "momentum"

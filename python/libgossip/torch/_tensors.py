@@ -7,9 +7,44 @@ from torch import Tensor
 
 from .. import _core
 
+DATA_TYPES = {
+    torch.float32: _core.DataType.float32,
+    torch.bfloat16: _core.DataType.bfloat16,
+    torch.float16: _core.DataType.float16,
+}
+
+
+def local(tensor: Tensor) -> Tensor:
+    """Returns this rank's shard of a DTensor, and any other tensor as it is."""
+    return getattr(tensor, "_local_tensor", tensor)
+
+
+def is_sharded(tensor: object) -> bool:
+    return hasattr(tensor, "_local_tensor")
+
+
+def shaped_like(parameter: Tensor, shard: Tensor) -> Tensor:
+    """Reverses `local`, for a tensor with one element per element of the parameter."""
+    if not is_sharded(parameter):
+        return shard
+    from torch.distributed.tensor import DTensor
+
+    assert isinstance(parameter, DTensor)
+    if shard.storage_offset() > 0:
+        # A DTensor with an offset cannot be deep-copied. This views the same memory without one.
+        shard = torch.utils.dlpack.from_dlpack(shard)
+    return DTensor.from_local(
+        shard,
+        parameter.device_mesh,
+        parameter.placements,
+        shape=parameter.shape,
+        stride=parameter.stride(),
+    )
+
 
 def is_plain(tensor: Tensor) -> bool:
     """Returns whether the tensor holds its own values, unlike a sparse or a meta tensor."""
+    tensor = local(tensor)
     return (
         tensor.layout == torch.strided
         and not (tensor.is_meta or tensor.is_quantized)
@@ -18,8 +53,9 @@ def is_plain(tensor: Tensor) -> bool:
 
 
 def _why_not_viewable(tensor: Tensor) -> str | None:
-    if tensor.dtype != torch.float32:
-        return f"is {tensor.dtype}; keep it in float32, and use autocast for 16-bit arithmetic"
+    tensor = local(tensor)
+    if tensor.dtype not in DATA_TYPES:
+        return f"is {tensor.dtype}; use float32, bfloat16 or float16"
     if tensor.device.type not in ("cpu", "cuda"):
         return f"is on {tensor.device}; move it to the CPU or CUDA"
     if not is_plain(tensor):
@@ -31,37 +67,58 @@ def _why_not_viewable(tensor: Tensor) -> str | None:
     return None
 
 
-def can_view(tensor: Tensor) -> bool:
-    return _why_not_viewable(tensor) is None
+def require_viewable(tensors: dict[str, Tensor]) -> None:
+    for name, tensor in tensors.items():
+        if problem := _why_not_viewable(tensor):
+            raise _core.InputError(f"tensor '{name}' {problem}")
 
 
-def view_of(name: str, tensor: Tensor) -> _core.Parameter:
-    if problem := _why_not_viewable(tensor):
-        raise _core.InputError(f"tensor '{name}' {problem}")
+def is_viewable_float32(tensor: Tensor) -> bool:
+    return tensor.dtype == torch.float32 and _why_not_viewable(tensor) is None
+
+
+def view_of(name: str, tensor: Tensor, master: Tensor | None = None) -> _core.Parameter:
+    """A 16-bit tensor needs a float32 `master` with the same layout."""
+    require_viewable({name: tensor})
+    tensor = local(tensor)
+    values = tensor if master is None else master
+    if values.dtype != torch.float32:
+        raise _core.InputError(f"tensor '{name}' is {values.dtype}, but was float32 when saved")
     gpu = tensor.device.index if tensor.is_cuda else None
     strides = () if tensor.is_contiguous() else tensor.stride()
-    return _core.Parameter(name, tensor.data_ptr(), tensor.numel(), tensor.shape, gpu, strides)
+    view = _core.Parameter(name, values.data_ptr(), tensor.numel(), tensor.shape, gpu, strides)
+    if master is not None:
+        view.set_halves(DATA_TYPES[tensor.dtype], tensor.data_ptr())
+    return view
 
 
 def overwrite(tensor: Tensor, values: Tensor) -> None:
     """Writes without autograd tracking. An equal tensor is skipped, since it may be read-only."""
-    values = values.to(tensor.device, tensor.dtype)
+    tensor = local(tensor)
+    values = local(values).to(tensor.device, tensor.dtype)
     if not torch.equal(tensor, values):
         with torch.inference_mode(tensor.is_inference()):
             tensor.data.copy_(values)
 
 
-def gradient_of(parameter: Tensor) -> Tensor | None:
-    """Returns the gradient in the parameter's memory layout. It copies only if that differs."""
+def zeros_in_float32(like: Tensor) -> Tensor:
+    """Returns a tensor with the same layout and device."""
+    return torch.empty_strided(
+        like.shape, like.stride(), dtype=torch.float32, device=like.device
+    ).zero_()
+
+
+def gradient_of(parameter: Tensor, memory: Tensor) -> Tensor | None:
+    """Returns the gradient in the layout of `memory`. It copies only if the two differ."""
     gradient = parameter.grad
-    if gradient is None or (
+    if gradient is None:
+        return None
+    gradient = local(gradient)
+    if (
         gradient.layout == torch.strided
-        and gradient.dtype == torch.float32
-        and gradient.stride() == parameter.stride()
+        and gradient.dtype in (memory.dtype, torch.float32)
+        and gradient.stride() == memory.stride()
         and not gradient.is_neg()
     ):
         return gradient
-    copy = torch.empty_strided(
-        parameter.shape, parameter.stride(), dtype=torch.float32, device=parameter.device
-    )
-    return copy.copy_(gradient.to_dense())
+    return zeros_in_float32(memory).copy_(gradient.to_dense())

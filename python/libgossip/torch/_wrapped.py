@@ -12,6 +12,8 @@ from ._amp import can_skip_on_device, has_overflowed, passing_found_inf, unscale
 from ._base import TorchGossiper
 from ._engine import Engine
 from ._model import Buffers
+from ._shards import Shards, from_stored, to_stored
+from ._tensors import local
 
 
 class Wrapped(TorchGossiper):
@@ -46,8 +48,16 @@ class Wrapped(TorchGossiper):
     def _configure(
         self, options: _core.Options
     ) -> tuple[type[_core.Optimizer | _core.Mixer], _core.Options]:
-        self._skips_non_finite, options.skip_non_finite = options.skip_non_finite, False
+        self._skips_non_finite = options.skip_non_finite
         return _core.Mixer, options
+
+    def _find_shards(self) -> Shards | None:
+        shards = super()._find_shards()
+        if self._kind is _core.Mixer:
+            self._options.skip_non_finite = (
+                False  # This class skips, since a mixer sees no gradient.
+            )
+        return shards
 
     def _share_state(self) -> None:
         self.param_groups, self.state = self.optimizer.param_groups, self.optimizer.state
@@ -65,7 +75,12 @@ class Wrapped(TorchGossiper):
         added or moved on this rank but not on all.
         """
         with self._active.on_stream():
-            found_inf = unscale(self)
+            found_inf, fp16_factor = unscale(self)
+            if fp16_factor is not None:
+                raise InputError(
+                    "float16 gradients would underflow if they were unscaled for the wrapped "
+                    "optimizer; use libgossip.torch.AdamW or SGD, or keep the weights in float32"
+                )
             self._before_step(found_inf)
         if self._world.size < self._options.min_workers:
             self._mix()  # This raises TooFewWorkers before the wrapped optimizer changes anything.
@@ -144,12 +159,19 @@ class Wrapped(TorchGossiper):
         return type(self.optimizer).__name__
 
     def _local_state(self) -> Any:
-        return self.state_dict()
+        return self._convert_shards(self.state_dict(), to_stored)
 
     def _restore_local_state(self, state: Any) -> bool:
         if isinstance(state, dict):
-            self.load_state_dict(state)
+            self.load_state_dict(self._convert_shards(state, from_stored))
         return isinstance(state, dict)
+
+    def _convert_shards(self, state_dict: dict[str, Any], convert: Callable[..., Any]) -> Any:
+        if not self._shards:
+            return state_dict
+        parameters = [parameter for group in self.param_groups for parameter in group["params"]]
+        states = {i: convert(parameters[i], state) for i, state in state_dict["state"].items()}
+        return {**state_dict, "state": states}
 
 
 def _evaluated(closure: Callable[[], Any]) -> tuple[Any, Callable[[], Any]]:
@@ -201,17 +223,17 @@ class GradientAveraging(Wrapped):
         with torch.enable_grad():
             loss = closure() if closure else None
         with torch.no_grad(), self._active.on_stream():
-            found_inf = unscale(self)
-            self._before_step(found_inf)
+            unscaled = unscale(self)
+            self._before_step(unscaled.found_inf)
             # The engine does not write the mean of a tensor that has no gradient on any rank.
-            firsts = [mean.as_strided((), ()) for mean in self._means.values()]
+            firsts = [local(mean).as_strided((), ()) for mean in self._means.values()]
             for first in firsts:
                 first.fill_(self._UNWRITTEN)
-            result = self._active.step(found_inf)
+            result = self._active.step(*unscaled)
             written = (torch.stack(firsts) != self._UNWRITTEN).tolist()
         # These copies are the caller's to use and free, so they are made on the caller's stream.
         for (parameter, mean), is_written in zip(self._means.items(), written):
-            parameter.grad = mean.detach().clone() if is_written else None
+            parameter.grad = mean.detach().to(parameter.dtype, copy=True) if is_written else None
         self.optimizer.step()
         self._steps_taken += 1
         self._finish_step(result)
