@@ -139,14 +139,19 @@ from_conda_forge() {
 # shellcheck disable=SC2034
 torch_package=pytorch-cpu=2.13
 
-# The trainers that the benchmarks compare with, in .peers/. They use the PyTorch in .torch/.
-require_peers() {
-  cmp -s bench/pytorch/requirements.txt .peers/requirements.txt && return
-  say "Installing bench/pytorch/requirements.txt into .peers"
-  .torch/bin/python -m venv --system-site-packages .peers
-  .peers/bin/pip install --quiet --disable-pip-version-check -r bench/pytorch/requirements.txt
-  cp bench/pytorch/requirements.txt .peers/
+# on_top_of_torch FOLDER REQUIREMENTS: makes an environment that uses the PyTorch in .torch/.
+on_top_of_torch() {
+  cmp -s "$2" "$1/requirements.txt" && return
+  say "Installing $2 into $1"
+  .torch/bin/python -m venv --system-site-packages "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check -r "$2"
+  cp "$2" "$1/requirements.txt"
 }
+
+# The trainers that the benchmarks compare with.
+require_peers() { on_top_of_torch .peers bench/pytorch/requirements.txt; }
+# The frameworks that libgossip.integrations extends.
+require_frameworks() { on_top_of_torch .frameworks test/frameworks.txt; }
 
 # Takes the libraries from conda-forge, but the compilers and MPI from the PATH, since only a
 # cluster's own MPI knows its network. Adds what CMake must know to `configuration`.

@@ -1,0 +1,138 @@
+"""Gossip in place of DDP, for Lightning."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Union, cast
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.core.optimizer import LightningOptimizer
+from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.trainer.states import TrainerFn
+from torch.optim import Optimizer
+
+from .._core import InputError
+from .._world import init, is_mpi_job
+from ..torch._base import TorchGossiper
+from . import _shared
+
+__all__ = ["GossipStrategy"]
+
+FilePath = Union[str, Path]
+KEY = "libgossip"
+"""Under this key, a checkpoint file names the gossip checkpoints that belong to it."""
+
+
+def _gossip_folder(checkpoint: FilePath) -> Path:
+    if "://" in str(checkpoint):
+        raise InputError(
+            f"the gossip state cannot be stored beside '{checkpoint}'; use a folder that all ranks "
+            "share, or save only the weights"
+        )
+    return Path(f"{Path(checkpoint).resolve()}.gossip")  # last.ckpt may be a link.
+
+
+class GossipStrategy(DDPStrategy):
+    """A `DDPStrategy` that leaves the communication to a `libgossip.torch` optimizer.
+
+    `configure_optimizers` must return such optimizers. Validation and checkpoint files use the
+    average model, and `fit` leaves it on every rank. The folder `FILE.gossip` beside each
+    checkpoint holds the ranks' own state, from which a resume is bitwise identical.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if is_mpi_job():
+            init()  # Without the variables that it sets, each rank would start a job of its own.
+        super().__init__(*args, **kwargs)
+        self._average: contextlib.ExitStack | None = None
+        self._loaded_path: FilePath = ""
+
+    @property
+    def gossip_optimizers(self) -> list[TorchGossiper]:
+        """The optimizers of the latest `fit`, for example to read their `bits_sent`."""
+        return cast(list[TorchGossiper], self.optimizers)
+
+    @property
+    def _scaler(self) -> Any:
+        return getattr(self.precision_plugin, "scaler", None)
+
+    def configure_ddp(self) -> None:
+        """Leaves the model unwrapped."""
+
+    def setup_optimizers(self, trainer: Trainer) -> None:
+        super().setup_optimizers(trainer)
+        for optimizer in self.optimizers:
+            _shared.require_gossip(optimizer, self.global_rank, self.world_size)
+
+    def on_validation_start(self) -> None:
+        assert self.lightning_module is not None
+        if self.lightning_module.trainer.state.fn == TrainerFn.FITTING:
+            self._swap_in_average()
+
+    def on_validation_end(self) -> None:
+        self._swap_out_average()
+
+    def _swap_in_average(self) -> None:
+        if self._average is None:
+            self._average = contextlib.ExitStack()
+            self._average.enter_context(_shared.averaged(self.gossip_optimizers))
+
+    def _swap_out_average(self) -> None:
+        if self._average is not None:
+            self._average.close()
+            self._average = None
+
+    def on_exception(self, exception: BaseException) -> None:
+        self._swap_out_average()
+        super().on_exception(exception)
+
+    def on_train_end(self) -> None:
+        for optimizer in self.gossip_optimizers:
+            optimizer.average_parameters()
+
+    def optimizer_state(self, optimizer: Optimizer) -> dict[str, Any]:
+        if isinstance(optimizer, LightningOptimizer):
+            optimizer = optimizer.optimizer
+        return _shared.portable_state(cast(TorchGossiper, optimizer))
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], filepath: FilePath, storage_options: Any = None
+    ) -> None:
+        # ModelCheckpoint saves before the end of a validation reaches the strategy.
+        is_validating = self._average is not None
+        if "optimizer_states" in checkpoint:
+            self._swap_out_average()
+            folder = _gossip_folder(filepath)
+            # The older one still belongs to the file that is about to be replaced.
+            paths = _shared.save(self.gossip_optimizers, folder, self._scaler, keep=2)
+            checkpoint[KEY] = [path.name for path in paths]
+        self._swap_in_average()
+        try:
+            # The checkpoint's tensors are views of the model, so they now hold the average.
+            super().save_checkpoint(checkpoint, filepath, storage_options)
+        finally:
+            if not is_validating:
+                self._swap_out_average()
+
+    def remove_checkpoint(self, filepath: FilePath) -> None:
+        # A link such as last.ckpt has no folder of its own, and must leave its target's alone.
+        if self.is_global_zero:
+            shutil.rmtree(f"{filepath}.gossip", ignore_errors=True)
+        super().remove_checkpoint(filepath)
+
+    def load_checkpoint(
+        self, checkpoint_path: FilePath, *args: Any, **kwargs: Any
+    ) -> dict[str, Any]:
+        self._loaded_path = checkpoint_path
+        return super().load_checkpoint(checkpoint_path, *args, **kwargs)
+
+    def load_optimizer_state_dict(self, checkpoint: Mapping[str, Any]) -> None:
+        optimizers = self.gossip_optimizers
+        for optimizer, state in zip(optimizers, checkpoint["optimizer_states"]):
+            _shared.load_portable_state(optimizer, state)
+        folders = _shared.folders_in(_gossip_folder(self._loaded_path), len(optimizers))
+        names = checkpoint.get(KEY, ["none"] * len(optimizers))
+        _shared.load(optimizers, [f / name for f, name in zip(folders, names)], self._scaler)
