@@ -135,6 +135,14 @@ from_conda_forge() {
   "$tool" "$action" --yes --quiet --prefix "$PWD/$folder" --override-channels --channel conda-forge "$@"
 }
 
+# require_python VERSION: sets `python` to an interpreter of that version, such as 3.12.
+require_python() {
+  for python in python3 "python$1" .torch/bin/python "build/python-$1/bin/python"; do
+    [[ $("$python" --version 2>/dev/null) != "Python $1."* ]] || return 0
+  done
+  from_conda_forge "build/python-$1" "python=$1"
+}
+
 # For .torch/, where CMake looks for LibTorch.
 # shellcheck disable=SC2034
 torch_package=pytorch-cpu=2.13

@@ -200,9 +200,10 @@ gossip_program_suite(stragglers_test measures ALONE)
 gossip_program_suite(package_test measures)
 gossip_program_suite(release_programs_test measures)
 gossip_program_suite(python_test measures)
+gossip_program_suite(torchrun_test measures)
 gossip_program_suite(quickstart_test measures)
 gossip_program_suite(skips_test measures)
 # Two private Slurm clusters give out the same job numbers, and their MPI jobs then collide.
 set_tests_properties(slurm_test ulfm_test sweep_test release_programs_test PROPERTIES RESOURCE_LOCK slurm)
 # The longest suites start first, so that none of them ends alone on a machine without past timings.
-set_tests_properties(python_test quickstart_test emulated train_test PROPERTIES COST 1000)
+set_tests_properties(python_test torchrun_test quickstart_test emulated train_test PROPERTIES COST 1000)

@@ -60,6 +60,10 @@ needs_torch = (
 )
 
 
+def can_make_namespaces():
+    return os.geteuid() == 0 and subprocess.run(["unshare", "--net", "true"]).returncode == 0
+
+
 def idx_bytes(array):
     kind = array.dtype.str[1:]
     header = struct.pack(f">2xBB{array.ndim}I", IDX_TYPES[kind], array.ndim, *array.shape)
@@ -93,7 +97,7 @@ def ranks_under(pid):
     ranks = {}
     with contextlib.suppress(OSError):  # Any of the processes may exit meanwhile.
         for entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
-            if entry.startswith((b"OMPI_COMM_WORLD_RANK=", b"PMI_RANK=")):
+            if entry.startswith((b"OMPI_COMM_WORLD_RANK=", b"PMI_RANK=", b"RANK=")):
                 return {int(entry.split(b"=")[1]): pid}
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in children.read_text().split():

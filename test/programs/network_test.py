@@ -1,18 +1,12 @@
 """Trains over real TCP between network namespaces, whose interfaces count the bytes."""
 
-import os
 import re
-import subprocess
 import unittest
 
-from harness import FULL, GOSSIP, ROOT, ProgramTest, Run, needs_torch
+from harness import FULL, GOSSIP, ROOT, ProgramTest, Run, can_make_namespaces, needs_torch
 from samples import write_text
 
 PEERS_PYTHON = ROOT / ".peers/bin/python"
-
-
-def can_make_namespaces():
-    return os.geteuid() == 0 and subprocess.run(["unshare", "--net", "true"]).returncode == 0
 
 
 @unittest.skipUnless(can_make_namespaces(), "making network namespaces needs root")

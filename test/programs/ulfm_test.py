@@ -10,9 +10,19 @@ import time
 import unittest
 
 import slurm
-from harness import BIN, FULL, QUADRATIC, ROOT, ProgramTest, Run, full_only, ranks_under, wait_for
+from harness import (
+    BIN,
+    FULL,
+    QUADRATIC,
+    ROOT,
+    ProgramTest,
+    Run,
+    can_make_namespaces,
+    full_only,
+    ranks_under,
+    wait_for,
+)
 from mocks import with_mocks
-from network_test import can_make_namespaces
 from ulfm import GOSSIP_ULFM, LAUNCH, ON_OPEN_MPI_5, OVER_TCP, ULFM_BIN, is_running, needs_ulfm
 
 TIMEOUT = 3
