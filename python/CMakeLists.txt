@@ -14,7 +14,8 @@ else()
 endif()
 gossip_configure(_core)
 target_link_libraries(_core PRIVATE gossip::gossip ${mpi_libraries})
-set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+  UNITY_BUILD ${GOSSIP_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION libgossip COMPONENT python)
 else()  # only the linters need it, since the tests build a wheel
