@@ -71,10 +71,12 @@ struct Layer {
   std::size_t size;
 };
 
-const std::vector<Layer> small_layers{{bfloat16, bfloat16, 22},
-                                      {float16, float16, 7},
-                                      {float32, bfloat16, 5},
-                                      {bfloat16, float32, 8}};
+std::vector<Layer> small_layers() {
+  return {{bfloat16, bfloat16, 22},
+          {float16, float16, 7},
+          {float32, bfloat16, 5},
+          {bfloat16, float32, 8}};
+}
 
 /// If `is_twin` is set, all memory is float32, and this class rounds what it reads and writes.
 class MixedPrecisionModel {
@@ -136,7 +138,7 @@ using Observations = std::vector<std::vector<Floats>>;
 using Script = std::function<void(Communicator, MixedPrecisionModel&, std::vector<Floats>& seen)>;
 
 void check_equals_twin(int workers, const Script& script,
-                       const std::vector<Layer>& layers = small_layers,
+                       const std::vector<Layer>& layers = small_layers(),
                        const std::vector<SimulatedFailure>& failures = {}) {
   const auto observe = [&](bool is_twin) {
     Observations seen(workers);
@@ -246,7 +248,7 @@ TEST_CASE("16-bit weights stay with their master when a worker fails") {
                         model.edit(9);
                         train(optimizer, model, 3, seen);
                       },
-                      small_layers, {{.rank = 0, .step = 3}});
+                      small_layers(), {{.rank = 0, .step = 3}});
   }
 }
 

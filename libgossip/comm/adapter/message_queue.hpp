@@ -76,7 +76,7 @@ class MessageQueue {
   bool post_ready_parts(Operation& operation);
   void match_header(Operation& operation);
   void collect_transfers(Operation& operation);
-  void deliver_short_message(Operation& operation);
+  static void deliver_short_message(Operation& operation);
 
   std::shared_ptr<Transport> transport_;
   std::deque<Peer> peers_;
