@@ -23,11 +23,18 @@ from framework_runs import (
 )
 from libgossip.integrations.accelerate import GossipAccelerator
 from libgossip.torch import AdamW, all_gather
+from lightning.pytorch import Callback
 from safetensors.torch import load_file
 from small_gpt2 import load_text, make_model
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.testing import assert_close
-from torch_support import collected_warnings, model_is_same_on_all, new_folder, world
+from torch_support import (
+    collected_warnings,
+    is_same_on_all,
+    model_is_same_on_all,
+    new_folder,
+    world,
+)
 
 from libgossip import InputError
 
@@ -156,6 +163,72 @@ class FrameworksTest(unittest.TestCase):
         trained = {name for name, p in job.model.named_parameters() if p.requires_grad}
         self.assertEqual(set(load_file(path)), trained)
 
+    def test_gossip_state_beside_newer_weights_is_not_used(self):
+        old = make_job(2, 2)
+        with_trainer(old)
+        new = make_job(2, 2, folder=old.folder)
+        make_trainer(new, save_only_model=True, seed=7).train()
+        world.barrier()
+        resumed = make_job(3, 2, folder=old.folder, resume_step=2)
+        observer = Observer(resumed.model)
+        with collected_warnings() as texts:
+            make_trainer(resumed, eval_on_start=True).train(str(old.folder / "checkpoint-2"))
+        self.assertRegex(" ".join(texts), "belongs to other weights")
+        assert_close(observer.evaluated[0], new.model.get_parameter(NAME).data)
+
+    def test_tensors_that_no_optimizer_has_are_broadcast_as_under_ddp(self):
+        def with_other_tensors():
+            job = make_job(1, 1)
+            job.model.norm = torch.nn.BatchNorm1d(2)
+            job.model.norm.weight.data.fill_(world.rank)
+            job.model.norm.running_mean.fill_(world.rank)
+            return job, AdamW(job.model.transformer.parameters())
+
+        def in_accelerate(job, optimizer):
+            GossipAccelerator(cpu=True).prepare(job.model, optimizer)
+
+        def in_lightning(job, optimizer):
+            module = Module(job)
+            module.configure_optimizers = lambda: optimizer
+            make_lightning_trainer(job).fit(module, *job.loaders())
+
+        for start in (in_accelerate, in_lightning):
+            job, optimizer = with_other_tensors()
+            with collected_warnings() as texts:
+                start(job, optimizer)
+            self.assertTrue(model_is_same_on_all(job.model))
+            self.assertRegex(" ".join(texts), "no optimizer has the buffer '.*norm.running_mean'")
+
+    def test_lightning_s_callbacks_see_the_average_and_may_swap_other_weights_in(self):
+        class Swap(Callback):
+            def __init__(self, weight, restores):
+                self.weight, self.restores, self.saw_average = weight, restores, []
+
+            def on_validation_start(self, *_):
+                self.on_train_end()
+                self.before = self.weight.clone()
+                self.weight.fill_(7)
+
+            def on_validation_end(self, *_):
+                if self.restores:
+                    self.weight.copy_(self.before)
+
+            def on_train_end(self, *_):
+                self.saw_average.append(is_same_on_all(self.weight))
+
+        expected = make_job(4, 2)
+        with_lightning(expected)
+        for restores in (True, False):
+            job = make_job(4, 2)
+            trainer = make_lightning_trainer(job, save_on_train_epoch_end=True)
+            swap = Swap(job.model.get_parameter(NAME).data, restores)
+            trainer.callbacks.insert(0, swap)
+            with collected_warnings() as texts:
+                trainer.fit(Module(job), *job.loaders())
+            self.assertEqual(swap.saw_average, [True] * 3)
+            self.assertEqual(any("are discarded" in text for text in texts), not restores)
+            assert_close(job.model.state_dict(), expected.model.state_dict(), **EXACT)
+
     def test_a_node_group_resumes_although_it_has_no_state_dictionary(self):
         for train in (with_trainer, with_lightning):
             job = make_job(4, 2, group_size=2)
@@ -189,6 +262,10 @@ class FrameworksTest(unittest.TestCase):
         self.assertRaisesRegex(InputError, "no optimizer", accelerator.backward, torch.zeros(()))
         alone = AdamW(job.model.parameters(), world=world.split(world.rank))
         self.assertRaisesRegex(InputError, "distinct batches", accelerator.prepare, alone)
+        self.assertRaisesRegex(InputError, "no optimizer", accelerator.average_parameters)
+        trainer = make_trainer(make_job(compressor="int4"))
+        trainer.optimizer = AdamW(trainer.model.parameters())
+        self.assertRaisesRegex(InputError, "gossips already", trainer.train)
         module = Module(job)
         module.configure_optimizers = lambda: plain
         with self.assertRaisesRegex(InputError, "does not gossip"):

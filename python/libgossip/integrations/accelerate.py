@@ -47,12 +47,17 @@ class GossipAccelerator(Accelerator):
 
     def averaged(self) -> AbstractContextManager[None]:
         """Collective. Swaps in the average model for a `with` block, to evaluate or export it."""
-        return _shared.averaged(self.gossip_optimizers)
+        return _shared.averaged(self._required_optimizers())
 
     def average_parameters(self) -> None:
         """Collective. Gives every rank the average model, as is usual at the end of training."""
-        for optimizer in self.gossip_optimizers:
+        for optimizer in self._required_optimizers():
             optimizer.average_parameters()
+
+    def _required_optimizers(self) -> list[TorchGossiper]:
+        if not self._optimizers:
+            raise InputError("no optimizer gossips; pass a libgossip.torch optimizer to prepare()")
+        return self.gossip_optimizers
 
     def prepare(self, *args: Any, **kwargs: Any) -> Any:
         sharding = (DistributedType.FSDP, DistributedType.DEEPSPEED, DistributedType.MEGATRON_LM)
@@ -61,7 +66,11 @@ class GossipAccelerator(Accelerator):
                 f"{self.distributed_type.value} would synchronise the gradients of all ranks; turn "
                 "it off, or call fully_shard in your own training loop"
             )
-        return super().prepare(*args, **kwargs)  # type: ignore[no-untyped-call]
+        prepared = super().prepare(*args, **kwargs)  # type: ignore[no-untyped-call]
+        if any(isinstance(each, (torch.nn.Module, torch.optim.Optimizer)) for each in args):
+            for model in self._models:
+                _shared.equalise_rest(self.gossip_optimizers, model)
+        return prepared
 
     def prepare_model(
         self,
@@ -82,15 +91,15 @@ class GossipAccelerator(Accelerator):
         return optimizer
 
     def backward(self, loss: torch.Tensor, **kwargs: Any) -> None:
-        if not self._optimizers:
-            raise InputError("no optimizer gossips; pass a libgossip.torch optimizer to prepare()")
+        self._required_optimizers()
         super().backward(loss, **kwargs)  # type: ignore[no-untyped-call]
 
     def save_state(self, *args: Any, **kwargs: Any) -> Path:
         """Collective. accelerate's own files get the average model, and a subfolder the rest."""
-        with self.averaged():
+        with _shared.averaged(self.gossip_optimizers):
             folder = Path(super().save_state(*args, **kwargs))
-        self.save_gossip_state(folder)
+            saved_model = _shared.fingerprint(self.gossip_optimizers)
+        self._save_gossip_state(folder, saved_model)
         return folder
 
     def load_state(self, *args: Any, **kwargs: Any) -> None:
@@ -98,13 +107,11 @@ class GossipAccelerator(Accelerator):
         chosen: list[str] = []
         with self.register_load_state_pre_hook(lambda _, folder: chosen.append(folder)):
             super().load_state(*args, **kwargs)
-        self.load_gossip_state(Path(chosen[0]))
+        self._load_gossip_state(Path(chosen[0]))
 
-    def save_gossip_state(self, folder: Path) -> None:
-        """Collective. Adds every rank's own weights and state to a checkpoint's folder."""
-        _shared.save(self.gossip_optimizers, folder / SUBFOLDER, self.scaler, keep=1)
+    def _save_gossip_state(self, folder: Path, saved_model: int) -> None:
+        _shared.save(self.gossip_optimizers, folder / SUBFOLDER, saved_model, self.scaler, keep=1)
 
-    def load_gossip_state(self, folder: Path) -> None:
-        """Collective. Reverses `save_gossip_state`."""
+    def _load_gossip_state(self, folder: Path) -> None:
         folders = _shared.folders_in(folder / SUBFOLDER, len(self._optimizers))
         _shared.load(self.gossip_optimizers, folders, self.scaler)

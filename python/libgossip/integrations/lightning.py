@@ -8,15 +8,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Union, cast
 
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.core.optimizer import LightningOptimizer
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.trainer.states import TrainerFn
+from torch import Tensor
 from torch.optim import Optimizer
 
 from .._core import InputError
+from .._gossiper import warn
 from .._world import init, is_mpi_job
 from ..torch._base import TorchGossiper
+from ..torch._tensors import is_plain
 from . import _shared
 
 __all__ = ["GossipStrategy"]
@@ -33,6 +36,21 @@ def _gossip_folder(checkpoint: FilePath) -> Path:
             "share, or save only the weights"
         )
     return Path(f"{Path(checkpoint).resolve()}.gossip")  # last.ckpt may be a link.
+
+
+class _FirstCallback(Callback):
+    """Lightning calls a strategy's hooks last, but the other hooks must find the average model."""
+
+    def __init__(self, strategy: GossipStrategy) -> None:
+        self._strategy = strategy
+
+    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.state.fn == TrainerFn.FITTING:
+            self._strategy._swap_in_average()
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        for optimizer in self._strategy.gossip_optimizers:
+            optimizer.average_parameters()
 
 
 class GossipStrategy(DDPStrategy):
@@ -66,32 +84,56 @@ class GossipStrategy(DDPStrategy):
         super().setup_optimizers(trainer)
         for optimizer in self.optimizers:
             _shared.require_gossip(optimizer, self.global_rank, self.world_size)
-
-    def on_validation_start(self) -> None:
-        assert self.lightning_module is not None
-        if self.lightning_module.trainer.state.fn == TrainerFn.FITTING:
-            self._swap_in_average()
-
-    def on_validation_end(self) -> None:
-        self._swap_out_average()
+        _shared.equalise_rest(self.gossip_optimizers, trainer.lightning_module)
+        callbacks = cast(Any, trainer).callbacks
+        callbacks[:] = [
+            _FirstCallback(self),
+            *(c for c in callbacks if type(c) is not _FirstCallback),
+        ]
 
     def _swap_in_average(self) -> None:
         if self._average is None:
             self._average = contextlib.ExitStack()
             self._average.enter_context(_shared.averaged(self.gossip_optimizers))
+            self._validated_model = _shared.fingerprint(self.gossip_optimizers)
 
     def _swap_out_average(self) -> None:
         if self._average is not None:
             self._average.close()
             self._average = None
 
+    def on_validation_end(self) -> None:
+        if self._average and self._validated_model != _shared.fingerprint(self.gossip_optimizers):
+            warn(
+                [
+                    "weights that were changed during a validation are discarded, because the "
+                    "model then holds the ranks' average; change them in a training hook"
+                ]
+            )
+        self._swap_out_average()
+
     def on_exception(self, exception: BaseException) -> None:
         self._swap_out_average()
         super().on_exception(exception)
 
     def on_train_end(self) -> None:
+        # A callback such as WeightAveraging may have loaded weights that differ between the ranks.
+        own = _shared.fingerprint(self.gossip_optimizers)
         for optimizer in self.gossip_optimizers:
-            optimizer.average_parameters()
+            if len(set(optimizer.world.all_gather(own))) > 1:
+                optimizer.average_parameters()
+
+    def lightning_module_state_dict(self) -> dict[str, Any]:
+        """Collective. Returns a copy of the average model, on the host."""
+        with _shared.averaged([] if self._average else self.gossip_optimizers):
+            self._saved_model = _shared.fingerprint(self.gossip_optimizers)
+            state = super().lightning_module_state_dict()
+            copies: dict[object, Tensor] = {}  # Tied weights are stored once.
+            for name, value in state.items():
+                if isinstance(value, Tensor) and is_plain(value):
+                    key = (value.data_ptr(), value.dtype, value.shape, value.stride())
+                    state[name] = copies.setdefault(key, value.to("cpu", copy=True))
+        return state
 
     def optimizer_state(self, optimizer: Optimizer) -> dict[str, Any]:
         if isinstance(optimizer, LightningOptimizer):
@@ -101,21 +143,20 @@ class GossipStrategy(DDPStrategy):
     def save_checkpoint(
         self, checkpoint: dict[str, Any], filepath: FilePath, storage_options: Any = None
     ) -> None:
-        # ModelCheckpoint saves before the end of a validation reaches the strategy.
-        is_validating = self._average is not None
         if "optimizer_states" in checkpoint:
-            self._swap_out_average()
             folder = _gossip_folder(filepath)
-            # The older one still belongs to the file that is about to be replaced.
-            paths = _shared.save(self.gossip_optimizers, folder, self._scaler, keep=2)
+            is_validating = (
+                self._average is not None
+            )  # ModelCheckpoint saves at a validation's end.
+            self._swap_out_average()
+            # The older of the two still belongs to the file that is about to be replaced.
+            paths = _shared.save(
+                self.gossip_optimizers, folder, self._saved_model, self._scaler, keep=2
+            )
             checkpoint[KEY] = [path.name for path in paths]
-        self._swap_in_average()
-        try:
-            # The checkpoint's tensors are views of the model, so they now hold the average.
-            super().save_checkpoint(checkpoint, filepath, storage_options)
-        finally:
-            if not is_validating:
-                self._swap_out_average()
+            if is_validating:
+                self._swap_in_average()
+        super().save_checkpoint(checkpoint, filepath, storage_options)
 
     def remove_checkpoint(self, filepath: FilePath) -> None:
         # A link such as last.ckpt has no folder of its own, and must leave its target's alone.

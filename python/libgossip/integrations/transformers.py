@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -11,10 +10,10 @@ import torch
 from accelerate.optimizer import AcceleratedOptimizer
 from transformers import Trainer, TrainerCallback
 
+from .._core import InputError
 from ..torch import AdamW, wrap
 from ..torch._base import TorchGossiper
-from ..torch._collectives import equalise
-from ..torch._tensors import is_plain
+from . import _shared
 from .accelerate import GossipAccelerator
 
 __all__ = ["GossipTrainer"]
@@ -45,6 +44,7 @@ class GossipTrainer(Trainer):
     ) -> None:
         super().__init__(*args, **kwargs)
         self.gossip_options = dict(gossip_options or {})
+        self._made_optimizer: TorchGossiper | None = None
         # Counting the tokens of all ranks would make them wait for each other in every step.
         self.args.average_tokens_across_devices = False
         # It comes first, so that other callbacks find the final model.
@@ -70,8 +70,14 @@ class GossipTrainer(Trainer):
         is_replaceable = self.optimizer is None
         optimizer = super().create_optimizer(*args, **kwargs)
         if isinstance(self.gossip_optimizer, TorchGossiper):
+            if self.gossip_options and self.gossip_optimizer is not self._made_optimizer:
+                raise InputError(
+                    "gossip_options cannot apply to an optimizer that gossips already; give them "
+                    "to that optimizer instead"
+                )
             return optimizer
         assert self.model is not None
+        # With the frozen weights, each checkpoint of an adapter would hold its whole base model.
         options = {"buffers": _persistent_buffers(self.model), **self.gossip_options}
         is_plain_adamw = type(optimizer) is torch.optim.AdamW and not any(
             group["amsgrad"] or group["maximize"] for group in optimizer.param_groups
@@ -86,30 +92,26 @@ class GossipTrainer(Trainer):
             self.optimizer = AdamW(groups, optimizer.defaults["lr"], **options)
         else:
             self.optimizer = wrap(optimizer, **options)
-        # The optimizer is not given the frozen weights, or each checkpoint of an adapter would hold
-        # its whole base model.
-        frozen = {
-            n: p for n, p in self.model.named_parameters() if not p.requires_grad and is_plain(p)
-        }
-        equalise(self.gossip_optimizer.world, frozen)
+        self._made_optimizer = self.optimizer
         return self.optimizer
 
     def evaluation_loop(self, *args: Any, **kwargs: Any) -> Any:
-        with self._gossip.averaged() if self.is_in_train else contextlib.nullcontext():
+        with _shared.averaged(self._gossip.gossip_optimizers if self.is_in_train else []):
             return super().evaluation_loop(*args, **kwargs)
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         # Only a checkpoint is certain to be saved by all ranks together.
-        is_checkpoint = self.is_in_train and _internal_call
-        with self._gossip.averaged() if is_checkpoint else contextlib.nullcontext():
+        optimizers = self._gossip.gossip_optimizers if self.is_in_train and _internal_call else []
+        with _shared.averaged(optimizers):
             super().save_model(output_dir, _internal_call)
+            self._saved_model = _shared.fingerprint(optimizers)
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
         super()._save_optimizer_and_scheduler(output_dir)
-        self._gossip.save_gossip_state(Path(output_dir))
+        self._gossip._save_gossip_state(Path(output_dir), self._saved_model)
 
     def _load_scaler(self, checkpoint: str | None) -> None:
         # This is Trainer's last step in loading, so nothing overwrites the ranks' own state later.
         super()._load_scaler(checkpoint)
         if checkpoint is not None:
-            self._gossip.load_gossip_state(Path(checkpoint))
+            self._gossip._load_gossip_state(Path(checkpoint))
