@@ -209,6 +209,8 @@ void bind_results(nb::module_& module) {
               "The number of model-sized state buffers per worker, besides messages.")
       .def_ro("outer_optimizer", &ResolvedOptions::outer_optimizer,
               "The outer optimizer's spec with all its parts, or an empty string.")
+      .def_ro("shares_one_model", &ResolvedOptions::shares_one_model,
+              "True if every step averages the gradients, so that all workers have one model.")
       .def_ro("warnings", &ResolvedOptions::warnings, "The library's warnings about these options.")
       .def("__repr__", [](const ResolvedOptions& resolved) { return to_string(resolved); });
   nb::class_<StepResult>(module, "StepResult", "What one step, round or join did on this worker.")

@@ -163,6 +163,9 @@ class ResolvedOptions:
     def outer_optimizer(self) -> str:
         """The outer optimizer's spec with all its parts, or an empty string."""
     @property
+    def shares_one_model(self) -> bool:
+        """True if every step averages the gradients, so that all workers have one model."""
+    @property
     def warnings(self) -> list[str]:
         """The library's warnings about these options."""
 

@@ -114,6 +114,15 @@ class ShardsTest(unittest.TestCase):
         expected = train(undisturbed, adamw(undisturbed), range(6))
         assert_close(train(ours, optimizer, range(3, 6)), expected, **EXACT)
 
+    def test_the_average_model_has_the_mean_of_all_ranks_buffers(self):
+        model = sharded_model()
+        model.register_buffer("statistic", torch.zeros(2))
+        optimizer = adamw(model)
+        model.statistic.fill_(world.rank)
+        with optimizer.averaged():
+            self.assertEqual(model.statistic.tolist(), [1.5, 1.5])
+        self.assertEqual(model.statistic.tolist(), [world.rank] * 2)
+
     def test_a_checkpoint_resumes_bitwise(self):
         for make, dtype in ((adamw, torch.bfloat16), (wrapped, torch.float32)):
             folder, models = new_folder(), (sharded_model(0, dtype), sharded_model(1, dtype))
@@ -135,10 +144,12 @@ class ShardsTest(unittest.TestCase):
     def test_all_shards_resume_from_the_newest_checkpoint_that_all_have_intact(self):
         folder, model = new_folder(), sharded_model()
         optimizer = adamw(model)
-        history = []
+        history, paths = [], []
         for step in range(3):
             history.append(train(model, optimizer, [step]))
-            optimizer.save(folder, keep=3)
+            paths.append(optimizer.save(folder, keep=3))
+        for path in (paths[1], world.broadcast(str(paths[1]))):
+            self.assertEqual(optimizer.load(path).step, 2)
         on_rank_0(shutil.rmtree, folder / "shard-1-of-2/000003-step-3")
         on_rank_0((folder / "shard-0-of-2/000002-step-2/rank-1.safetensors").write_bytes, b"")
         with collected_warnings() as texts:
@@ -178,6 +189,7 @@ class ShardsTest(unittest.TestCase):
         self.assertRaisesRegex(InputError, "clip_grad_norm_", adamw, model, clip_norm=1)
         for make in (adamw, wrapped):
             self.assertRaisesRegex(InputError, "one shard only", make, model, skip_non_finite=True)
+        self.assertRaisesRegex(InputError, "fewer rows", AdamW, model[3].parameters())
         self.assertRaisesRegex(InputError, "all_reduce", adamw(model).raise_flags, 1)
         self.assertRaisesRegex(
             InputError, "'0.weight' is replicated", adamw, sharded_model(on=mesh)

@@ -24,7 +24,8 @@ class CollectivesTest(unittest.TestCase):
                 expected["mean"] = every.mean(0)
             for op, values in expected.items():
                 own = tensor_of(world.rank, dtype)
-                assert_close(all_reduce(own, op), values.to(dtype))
+                wide = op == "sum" and not dtype.is_floating_point
+                assert_close(all_reduce(own, op), values.to(torch.int64 if wide else dtype))
                 assert_close(own, tensor_of(world.rank, dtype))
         self.assertEqual(all_reduce(torch.tensor(2**53 + 1), "sum"), world.size * (2**53 + 1))
         self.assertEqual(all_reduce(torch.zeros(0, 2)).shape, (0, 2))

@@ -136,8 +136,26 @@ class PrecisionTest(unittest.TestCase):
             scaler.update()
             self.assertEqual(weight.tolist(), [-1] * 4)
         self.assertEqual(scaler.get_scale(), 2**15)
-        wrapped = wrap(torch.optim.SGD([weight]))
-        self.assertRaisesRegex(InputError, "would underflow", scaler.step, wrapped)
+        for average_gradients in (False, True):
+            wrapped = wrap(torch.optim.SGD([weight]), average_gradients=average_gradients)
+            self.assertRaisesRegex(InputError, "would underflow", scaler.step, wrapped)
+
+    def test_broadcasts_include_the_master(self):
+        model = Weights(torch.bfloat16)
+        optimizer = adamw(model)
+        model.train_with(optimizer, 3)
+        optimizer.broadcast_parameters(1)
+        self.assertTrue(is_same_on_all(optimizer.state[model.tensors[0]]["master"]))
+
+        optimizer = adamw(model, algorithm="allreduce")
+        model.train_with(optimizer, 1)
+        state = copy.deepcopy(optimizer.state_dict())
+        model.train_with(optimizer, 1)
+        if world.rank == 0:
+            optimizer.load_state_dict(state)
+        optimizer.broadcast_state(0)
+        model.train_with(optimizer, 1)
+        self.assertTrue(is_same_on_all(optimizer.state[model.tensors[0]]["master"]))
 
     def test_wrap_mixes_and_averages_16_bit_parameters(self):
         for options in ({"overlap": False}, {"average_gradients": True}):

@@ -64,7 +64,7 @@ class TorchGossiper(SavingOptimizer):
             own = {name: buffer.detach().clone() for name, buffer in self._model.buffers().items()}
             with contextlib.ExitStack() as stack:
                 stack.callback(self._restore_buffers, own)
-                _collectives.average(self._world, self._model.buffers())
+                self._average(self._model.buffers())
                 stack.enter_context(super().averaged())
                 scope = stack.pop_all()
         self._is_averaged = True
@@ -75,6 +75,11 @@ class TorchGossiper(SavingOptimizer):
             self._reshard()
             with self._active.on_stream():
                 scope.close()
+
+    def _average(self, tensors: dict[str, Tensor]) -> None:
+        _collectives.average(self._world, tensors)
+        if self._shards:
+            self._shards.average_unsharded(self._model.buffers())
 
     def _restore_buffers(self, own_buffers: dict[str, Tensor]) -> None:
         for name, buffer in self._model.buffers().items():
@@ -91,7 +96,7 @@ class TorchGossiper(SavingOptimizer):
         """Collective. Replaces every worker's parameters and buffers with their average."""
         with self._collective(writes=True):
             super().average_parameters()
-            _collectives.average(self._world, self._untrained())
+            self._average(self._untrained())
 
     def broadcast_parameters(self, root: int = 0) -> None:
         """Collective. Gives every worker the parameters and buffers of rank `root`.

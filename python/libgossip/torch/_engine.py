@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from ._collectives import differing
+from ._collectives import broadcast, differing
 from ._streams import EngineStream
 from ._tensors import (
     DATA_TYPES,
@@ -70,6 +70,7 @@ class Engine:
         `masters` are those of the engine that this one replaces.
         """
         self.tensors = tensors
+        self._world = world
         # These keep the viewed memory alive if the model moves.
         self._memory = [local(tensor).detach() for tensor in tensors.values()]
         self.masters = {
@@ -93,10 +94,7 @@ class Engine:
             ]
         )
         views = [view_of(name, t, self.masters.get(t)) for name, t in tensors.items()]
-        values = {
-            f"master of {n}": self.masters[t] for n, t in tensors.items() if t in self.masters
-        }
-        values.update(zip(tensors, self._memory))
+        values = {**self.named_masters(), **dict(zip(tensors, self._memory))}
         own = {name: t.clone() for name, t in differing(world, values).items()}
         # Some algorithms can only be constructed from a common start, but all can be reset.
         options.broadcast_parameters = not (own and keeps_own_start)
@@ -115,6 +113,10 @@ class Engine:
             self.native.set_peers(count)
         if old._batch_weight != 1:
             self.set_batch_weight(old._batch_weight)
+
+    def named_masters(self) -> dict[str, Tensor]:
+        named = self.tensors.items()
+        return {f"master of {name}": self.masters[t] for name, t in named if t in self.masters}
 
     def trains(self, tensor: Tensor) -> bool:
         return tensor in self._placements
@@ -170,6 +172,9 @@ class Engine:
     def broadcast_state(self, root: int) -> None:
         if isinstance(self.native, _core.Optimizer):
             self.native.broadcast_state(root)
+        # A loaded state includes the masters, which must stay equal where the ranks share a model.
+        if self.native.resolved_options().shares_one_model:
+            broadcast(self._world, self.named_masters(), root)
 
     def momentum(self) -> dict[Tensor, Tensor]:
         """Returns each parameter's momentum, as a view of the engine's memory."""

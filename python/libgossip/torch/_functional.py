@@ -24,8 +24,9 @@ Op = Literal["mean", "sum", "min", "max"]
 def all_reduce(tensor: Tensor, op: Op = "mean", *, world: Communicator | None = None) -> Tensor:
     """Collective. Returns the elementwise "mean", "sum", "min" or "max" over the ranks.
 
-    The first two are differentiable. 16-bit floats are added in float32. Raises InputError on all
-    ranks if their shapes, types or operations differ, or for the mean of integers.
+    The first two are differentiable. 16-bit floats are added in float32, and a sum of integers is
+    int64. Raises InputError on all ranks if their shapes, types or operations differ, or for the
+    mean of integers.
     """
     world = or_default(world)
     _agree(world, f"all_reduce({op!r})", tensor, slice(None))
@@ -70,7 +71,9 @@ def _agree(world: Communicator, call: str, tensor: Tensor, dimensions: slice) ->
     kind = f"{tensor.dtype} {list(tensor.shape[dimensions])}" if is_usable else "not a dense tensor"
     world.require_agreement([("the call", call), ("the tensor's type and shape", kind)])
     if not is_usable:
-        raise InputError(f"{call} takes a dense tensor; use to_dense(), or a DTensor's to_local()")
+        raise InputError(
+            f"{call} takes a dense tensor; make one with torch.tensor(), to_dense() or to_local()"
+        )
 
 
 def _reduced(tensor: Tensor, op: Op, world: Communicator) -> Tensor:
@@ -85,7 +88,8 @@ def _reduced(tensor: Tensor, op: Op, world: Communicator) -> Tensor:
     else:
         reduction = _core.Reduction["sum" if op == "mean" else op]
         _core.all_reduce(world, values.view(-1).numpy(), reduction)
-    return (values / world.size if op == "mean" else values).to(tensor.device, tensor.dtype)
+    dtype = wide if op == "sum" and not is_float else tensor.dtype
+    return (values / world.size if op == "mean" else values).to(tensor.device, dtype)
 
 
 class _AllReduce(torch.autograd.Function):

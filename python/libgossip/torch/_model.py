@@ -64,18 +64,19 @@ class Model:
             "tensor; load without assign, or make a new optimizer"
         ]
 
-    def parameters(self) -> dict[str, Tensor]:
+    def parameters(self, with_empty: bool = False) -> dict[str, Tensor]:
         """Returns the optimizer's parameters, frozen or not. Tied ones count once."""
         names: dict[Tensor, str] = {}
         taken: set[str] = set()
         for number, group in enumerate(self.groups):
             given = group.get("param_names")
             for i, parameter in enumerate(group["params"]):
-                if parameter in names or not (
+                is_used = (
                     local(parameter).numel() > 0
                     if parameter.requires_grad
                     else _is_tracked(parameter)
-                ):
+                )
+                if parameter in names or not (is_used or with_empty):
                     continue
                 name = given[i] if given else f"{number}.{i}"
                 names[parameter] = f"{name}#{len(names)}" if name in taken else name

@@ -85,11 +85,19 @@ def load(
     folder: Path,
     load_shard: Callable[[Path], _core.LoadResult | None],
 ) -> _core.LoadResult | None:
-    """Collective. Resumes from the newest checkpoint of which every shard is intact."""
+    """Collective. Resumes from the newest checkpoint of which every shard is intact.
+
+    `folder` may also be the path that `save` has returned on any shard, which chooses that save.
+    """
+    chosen = folder if folder.match("shard-*-of-*/*-step-*") else None
+    if chosen:
+        folder = chosen.parents[1]
 
     def list_own() -> dict[bytes | None, Path]:
         require_same_sharding(folder, shards)
-        return _saved_ids(_own_folder(folder, shards))
+        found = _saved_ids(_own_folder(folder, shards))
+        wanted = _saved_ids(chosen) if chosen else found
+        return {save_id: path for save_id, path in found.items() if save_id in wanted}
 
     own = shards.propagate_errors(lambda: propagate_errors(world, list_own))
     listed = shards.gather(list(own))
@@ -109,7 +117,8 @@ def load(
         return result
     if not complete and not (folder / MARKER.format(shards.count)).exists():
         return None
+    reasons = "; ".join(problems) or "none was found"
     raise InputError(
-        f"no checkpoint in '{folder}' has all its shards intact ({'; '.join(problems)}), and some "
-        "may have been loaded; restore one from a backup, or start a new run in another folder"
+        f"no checkpoint in '{folder}' has all its shards intact ({reasons}), and some may have "
+        "been loaded; restore one from a backup, or start a new run in another folder"
     )

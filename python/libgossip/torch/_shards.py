@@ -6,13 +6,15 @@ import weakref
 from collections.abc import Mapping
 from typing import Any, Callable, TypeVar
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from .. import _core
 from .._core import InputError
+from ._collectives import checksum
 from ._modules import live_modules
-from ._tensors import is_sharded, local, shaped_like
+from ._tensors import is_sharded, local, overwrite, shaped_like
 
 Result = TypeVar("Result")
 
@@ -44,6 +46,17 @@ class Shards:
             values = [each for part in parts for each in part]
         return values
 
+    def average_unsharded(self, buffers: Mapping[str, Tensor]) -> None:
+        """Collective. Each shard's rank has its own copy of a buffer, such as a running mean."""
+        own = {name: b for name, b in buffers.items() if not is_sharded(b)}
+        checksums = self.gather({name: checksum([buffer]) for name, buffer in own.items()})
+        for name, buffer in own.items():
+            if any(each[name] != checksums[0][name] for each in checksums):
+                copies = torch.stack(self.gather(buffer.detach().cpu()))
+                overwrite(
+                    buffer, copies.double().mean(0) if buffer.is_floating_point() else copies[0]
+                )
+
     def propagate_errors(self, work: Callable[[], Result]) -> Result:
         """Collective. Runs `work`. If it refuses its input on one shard, all raise that error."""
         error: _core.Error | None = None
@@ -74,6 +87,12 @@ def find_shards(
                 f"tensor '{name}' is replicated on its device mesh, so PyTorch all-reduces its "
                 "gradient; pass fully_shard only the mesh's shard dimension, as in mesh['shard']"
             )
+    sizes = [local(p).numel() for p in parameters.values() if p.requires_grad]
+    if sizes and not any(sizes):
+        raise InputError(
+            "the trained parameters have fewer rows than there are shards, so a shard has nothing "
+            "to train; use fewer shards, or train a larger parameter too"
+        )
     if options.clip_norm > 0:
         raise InputError(
             "clip_norm would see the norm of one shard only; call torch.nn.utils.clip_grad_norm_ "

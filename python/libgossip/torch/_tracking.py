@@ -73,7 +73,9 @@ class TrackingOptimizer(Gossiper, torch.optim.Optimizer):
         """Collective. For a sharded model, it narrows the world to the holders of this shard."""
         shards = _collectives.propagate_errors(
             self._world,
-            lambda: find_shards(self._model.parameters(), self._options, self._world.size),
+            lambda: find_shards(
+                self._model.parameters(with_empty=True), self._options, self._world.size
+            ),
         )
         self._world.require_agreement([("the number of shards", str(shards and shards.count))])
         if shards:
@@ -214,6 +216,7 @@ class TrackingOptimizer(Gossiper, torch.optim.Optimizer):
 
     def _broadcast_model(self, root: int) -> None:
         _collectives.broadcast(self._world, self._model.tensors(), root)
+        _collectives.broadcast(self._world, self._active.named_masters(), root)
 
     def _broadcast_gradients(self, root: int, has_gradients: bool) -> None:
         """Replaces the other ranks' gradients, which came from the overwritten weights."""

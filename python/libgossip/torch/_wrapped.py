@@ -4,6 +4,7 @@ import weakref
 from typing import Any, Callable
 
 import torch
+from torch import Tensor
 
 from .. import _core
 from .._core import InputError
@@ -75,12 +76,7 @@ class Wrapped(TorchGossiper):
         added or moved on this rank but not on all.
         """
         with self._active.on_stream():
-            found_inf, fp16_factor = unscale(self)
-            if fp16_factor is not None:
-                raise InputError(
-                    "float16 gradients would underflow if they were unscaled for the wrapped "
-                    "optimizer; use libgossip.torch.AdamW or SGD, or keep the weights in float32"
-                )
+            found_inf = self._unscale()
             self._before_step(found_inf)
         if self._world.size < self._options.min_workers:
             self._mix()  # This raises TooFewWorkers before the wrapped optimizer changes anything.
@@ -104,6 +100,15 @@ class Wrapped(TorchGossiper):
             self._report_skip(result)
         self._finish_step(result)
         return loss
+
+    def _unscale(self) -> Tensor | None:
+        found_inf, fp16_factor = unscale(self)
+        if fp16_factor is not None:
+            raise InputError(
+                "float16 gradients would underflow if they were unscaled for the wrapped "
+                "optimizer; use libgossip.torch.AdamW or SGD, or keep the weights in float32"
+            )
+        return found_inf
 
     def _mix(self) -> _core.StepResult:
         mixer = self._engine()
@@ -223,13 +228,13 @@ class GradientAveraging(Wrapped):
         with torch.enable_grad():
             loss = closure() if closure else None
         with torch.no_grad(), self._active.on_stream():
-            unscaled = unscale(self)
-            self._before_step(unscaled.found_inf)
+            found_inf = self._unscale()
+            self._before_step(found_inf)
             # The engine does not write the mean of a tensor that has no gradient on any rank.
             firsts = [local(mean).as_strided((), ()) for mean in self._means.values()]
             for first in firsts:
                 first.fill_(self._UNWRITTEN)
-            result = self._active.step(*unscaled)
+            result = self._active.step(found_inf)
             written = (torch.stack(firsts) != self._UNWRITTEN).tolist()
         # These copies are the caller's to use and free, so they are made on the caller's stream.
         for (parameter, mean), is_written in zip(self._means.items(), written):
