@@ -78,6 +78,9 @@ void check_shared_bounds(std::size_t bytes) {
 }
 
 void start_copy(void* shared, float4 value, std::size_t size) {
+  if (std::ranges::count(copies_of_this_thread(), shared, &Copy::target) > 0) {
+    die("two asynchronous copies in flight have the same target, which CUDA leaves undefined");
+  }
   std::fill_n(static_cast<std::byte*>(shared), size, unwritten);
   copies_of_this_thread().push_back({shared, value, size});
 }

@@ -24,9 +24,13 @@ class Operands {
   }
 
   __device__ void load(const QuadPlace& place) {
+    // Operands may share a row, and two copies in flight must not have the same target.
+    unsigned loading_rows = 0;
     for (int operand = 1; operand <= program_.operands; ++operand) {
       const auto [tensor, row, type] = bindings()[operand];
       if ((program_.inputs >> operand & 1) == 0 || row < 0) continue;
+      if ((loading_rows >> row & 1) != 0) continue;
+      loading_rows |= 1U << row;
       if (type == DataType::float32) {
         place.start_load(quad(row), tensor);
       } else {
