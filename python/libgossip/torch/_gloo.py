@@ -16,6 +16,7 @@ import threading
 import time
 import uuid
 import weakref
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -99,6 +100,23 @@ def _agree_on_prefix(store: Store, rank: int, size: int, seconds: float) -> str:
     return token
 
 
+@dataclass
+class _Transfer:
+    tensor: torch.Tensor
+    work: Any
+    promise: _core.Promise
+
+    def wait(self) -> None:
+        try:
+            self.work.wait(NO_TIMEOUT)
+        except RuntimeError as error:
+            self.promise.fail(_explain(error))
+        else:
+            self.promise.succeed()
+        # PyTorch 2.6 prints a warning if the work holds the last reference to its tensor.
+        del self.work
+
+
 class GlooTransport:
     """Gloo moves the bytes on its own thread, but only a blocking wait shows that it has finished.
 
@@ -109,7 +127,7 @@ class GlooTransport:
         self._group = group
         self._process = os.getpid()
         self._lock = threading.RLock()  # A destructor that the garbage collector runs may post.
-        self._in_flight: dict[Route, collections.deque[tuple[Any, _core.Promise]]] = {}
+        self._in_flight: dict[Route, collections.deque[_Transfer]] = {}
         self._new_routes: queue.SimpleQueue[Route | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._world: _core.Communicator | None = None
@@ -126,8 +144,9 @@ class GlooTransport:
         # Gloo aborts the process if a message is longer than its receive, so those must not match.
         tag |= len(data) % 65521 << 15
         start = self._group.send if sends else self._group.recv
+        tensor = torch.from_numpy(data)
         try:
-            work = start([torch.from_numpy(data)], peer, tag)
+            transfer = _Transfer(tensor, start([tensor], peer, tag), promise)
         except RuntimeError as error:
             return promise.fail(_explain(error))
         route = (sends, peer, tag)
@@ -135,7 +154,7 @@ class GlooTransport:
             if route not in self._in_flight:
                 self._in_flight[route] = collections.deque()
                 self._new_routes.put(route)
-            self._in_flight[route].append((work, promise))
+            self._in_flight[route].append(transfer)
             if len(self._threads) < len(self._in_flight):
                 thread = threading.Thread(target=self._serve, name="libgossip", daemon=True)
                 thread.start()
@@ -144,15 +163,9 @@ class GlooTransport:
     def _serve(self) -> None:
         while route := self._new_routes.get():
             while transfer := self._next_on(route):
-                work, promise = transfer
-                try:
-                    work.wait(NO_TIMEOUT)
-                except RuntimeError as error:
-                    promise.fail(_explain(error))
-                else:
-                    promise.succeed()
+                transfer.wait()
 
-    def _next_on(self, route: Route) -> tuple[Any, _core.Promise] | None:
+    def _next_on(self, route: Route) -> _Transfer | None:
         with self._lock:
             if self._in_flight[route]:
                 return self._in_flight[route].popleft()
