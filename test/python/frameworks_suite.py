@@ -119,10 +119,14 @@ class FrameworksTest(unittest.TestCase):
     def test_bfloat16_weights_end_within_one_percent_of_the_float32_loss(self):
         full = bool(os.environ.get("GOSSIP_FULL"))
         steps = 600 if full else 20
+        # Without clipping, merely rounding the initial weights moves the float32 loss by 4%.
+        options = {"compressor": "int4", "clip_norm": 1.0}
         for train in FRAMEWORKS if full else FRAMEWORKS[:1]:
-            jobs = [make_job(steps, steps, dtype, compressor="int4") for dtype in DTYPES]
-            for job in jobs:
-                train(job)
+            jobs = []
+            for dtype in DTYPES:
+                # Making a job resets the seed, so both runs get the same dropout masks.
+                jobs.append(make_job(steps, steps, dtype, **options))
+                train(jobs[-1])
             self.assertEqual(jobs[1].model.dtype, torch.bfloat16)
             wide, narrow = (validation_loss(job.model) for job in jobs)
             print(f"{train.__name__}: loss {wide:.4f} in float32, {narrow:.4f} in bfloat16")
