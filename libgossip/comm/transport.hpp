@@ -53,9 +53,8 @@ struct Placement {
 /// events and failures handled. MPI and the simulator implement it, and TransportAdapter builds it
 /// on a public Transport.
 ///
-/// After a PeerError the transport is
-/// unusable, and every call throws; only after a WorkerFailure can `shrink` repair it. A worker
-/// keeps its rank in the transport when others fail.
+/// After a PeerError the transport is unusable, and every call throws; only after a WorkerFailure
+/// can `shrink` repair it. A worker keeps its rank in the transport when others fail.
 class ManagedTransport {
  public:
   using Handle = std::size_t;

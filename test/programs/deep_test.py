@@ -26,6 +26,7 @@ for mode in (model.eval, model.train):
 DROPOUT = """
 import torch
 from torch.nn import Dropout, Flatten, Linear, ReLU, Sequential
+torch.manual_seed(0)
 layers = Flatten(), Linear(3072, 9), ReLU(), Dropout(0.5), Linear(9, 1000)
 torch.jit.script(Sequential(*layers)).save("script.pt")
 """
@@ -71,7 +72,9 @@ class DeepTest(ProgramTest):
         flags += ("--topology", "ring")
         run = self.train(*flags, "--steps", 3)
         self.call(GOSSIP, "train", "--out", run.folder, "--resume", "--steps", 6, ranks=2)
-        self.assertEqual(run.model, self.train(*flags, "--steps", 6).model)
+        straight = self.train(*flags, "--steps", 6)
+        self.assertEqual(run.model, straight.model)
+        self.assertEqual(run.summary.get("loss_scales"), straight.summary.get("loss_scales"))
         return load_file(run.folder / "model.safetensors")
 
     def test_statistics_dropout_and_carried_state_resume_bitwise(self):
@@ -101,7 +104,7 @@ class DeepTest(ProgramTest):
         self.assertTrue(0 < abs(rounded - whole) < 0.05)
 
     def test_fp16_scales_the_loss_skips_overflows_and_resumes_bitwise(self):
-        # The gradient of a single sample's logits is near 1, which overflows at the first scale.
+        # A single sample's gradient has elements above 1, which overflow at the first scale.
         self.call(PYTHON, "-c", DROPOUT)
         write_cifar(self.scratch / "cifar", count=8)
         flags = ("--data", "cifar", "--model", "torchscript:script.pt", "--batch-size", 1)

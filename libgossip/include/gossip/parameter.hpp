@@ -10,8 +10,8 @@
 
 namespace gossip {
 
-/// One tensor of a model, as views of the trainer's own memory. That memory must not move
-/// or be freed while the optimizer is in use.
+/// One tensor of a model, as views of the trainer's own memory. That memory must not move or be
+/// freed while the optimizer is in use.
 struct Parameter {
   /// The name appears in checkpoints and error messages.
   std::string name;
