@@ -25,7 +25,7 @@ bool may_access(const Operation& operation, std::size_t bytes) {
   return !operation.buffer.ready_event || operation.buffer.ready_event->is_ready(bytes);
 }
 
-bool has_finished(const std::future<void>& transfer) {
+bool has_finished(const std::shared_future<void>& transfer) {
   return transfer.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 
@@ -100,15 +100,15 @@ bool MessageQueue::post_ready_parts(Operation& operation) {
   if (sends && !operation.header) {
     Header& header = operation.header.emplace(Header{channel, operation.size});
     if (is_short(operation)) std::ranges::copy(bytes.as(), header.short_message.begin());
-    operation.in_flight.push_back(
+    operation.in_flight.emplace_back(
         transport_->send(peer, header_tag, Buffer::copy_of(std::as_bytes(std::span(&header, 1)))));
   }
   while (!is_short(operation) && operation.bytes_posted < operation.size) {
     const std::size_t first = operation.bytes_posted;
     const Buffer chunk = bytes.slice(first, std::min(chunk_bytes, operation.size - first));
     if (!may_access(operation, first + chunk.size())) return false;
-    operation.in_flight.push_back(sends ? transport_->send(peer, channel + 1, chunk)
-                                        : transport_->receive(peer, channel + 1, chunk));
+    operation.in_flight.emplace_back(sends ? transport_->send(peer, channel + 1, chunk)
+                                           : transport_->receive(peer, channel + 1, chunk));
     operation.bytes_posted += chunk.size();
   }
   return true;

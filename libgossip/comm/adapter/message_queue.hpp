@@ -33,7 +33,8 @@ class MessageQueue {
     std::optional<Header> header{};
     std::size_t bytes_posted = 0;
     std::size_t bytes_arrived = 0;
-    std::deque<std::future<void>> in_flight{};
+    // A shared future keeps its exception after `get`, so ThreadSanitizer sees who frees it.
+    std::deque<std::shared_future<void>> in_flight{};
     /// It is set once the operation has succeeded or failed.
     std::optional<double> end_time{};
     std::string error{};
@@ -63,7 +64,7 @@ class MessageQueue {
 
  private:
   struct Peer {
-    std::deque<std::pair<Buffer, std::future<void>>> expected_headers;
+    std::deque<std::pair<Buffer, std::shared_future<void>>> expected_headers;
     /// These have arrived before their receive. The key is the channel.
     std::multimap<std::int64_t, Header> early_headers;
     std::uint64_t transfers = 0;
