@@ -37,19 +37,17 @@ __global__ void add_pieces(const Tile* tiles, MessageView message,
     total = warp_sum(total);
     if (lane_index() != 0) return;
 
-    float& scale = field<float>(message.part(tile), 0)[piece.block];
     if (pieces > reach) {
       sums[own] = total;
-    } else if (coder.is_sign()) {
-      scale = static_cast<float>(total / size);
-    } else {
-      scale = codec.scheme.rule.unit(total, size);
-      codec.factors[codec.starts[tile.tensor] + piece.block] = codec.scheme.rule.factor(total);
+      return;
     }
+    coder.set_scale(message, piece.block, total);
+    if (coder.is_sign()) return;
+    codec.factors[codec.starts[tile.tensor] + piece.block] = codec.scheme.rule.factor(total);
   });
 }
 
-/// A level depends on its block's norm, so `qsgd` has to read its operands a second time.
+/// A level depends on its block's norm, so with large blocks `qsgd` reads its operands again.
 __global__ void pack_levels(const Tile* tiles, MessageView message, const __grid_constant__ Sum sum,
                             const __grid_constant__ PlaneCodec codec) {
   __shared__ Quad quads[block_elements / quad_size];  // NOLINT(*-avoid-c-arrays): device code
@@ -61,13 +59,10 @@ __global__ void pack_levels(const Tile* tiles, MessageView message, const __grid
   }
   __syncthreads();
 
-  const Dither dither(message.random(tile));
+  const PlaneCoder coder(codec, tile);
   const float* const factors = codec.factors + codec.starts[tile.tensor];
-  const auto top = static_cast<float>(codec.scheme.rule.levels);
-  PlaneCoder(codec, tile).pack(message, values, [&](Word i, float value) {
-    const float level = fabsf(value) * factors[codec.block.quotient(i)] + dither.at(i);
-    return static_cast<Word>(level < top ? level : top);
-  });
+  coder.pack_levels(message, values, coder.span_first(), coder.span_end(),
+                    [&](Word i) { return factors[codec.block.quotient(i)]; });
 }
 
 class PlaneKernels final : public CodecKernels {
@@ -86,9 +81,12 @@ class PlaneKernels final : public CodecKernels {
     factors_ = tiling.scratch<float>(scheme.planes > 1 ? starts.back() : 0);
   }
 
-  [[nodiscard]] TileCodec in_pass() const override { return codec(); }
+  [[nodiscard]] TileCodec in_pass() const override {
+    return SmallBlockCoder::takes(scheme_) ? TileCodec(SmallBlockCodec{codec()}) : codec();
+  }
 
   void finish_encoding(const MessageView& message, const Sum& sum) override {
+    if (SmallBlockCoder::takes(scheme_)) return;
     for (Word stride = 1; stride == 1 || stride < max_pieces_; stride *= pieces_per_warp) {
       tiling_.for_each_tile(add_pieces, message, codec(), stride);
     }

@@ -46,33 +46,44 @@ class PlaneCoder {
   /// Sums the pieces of the blocks' norms. Signs need no norm, so they are packed at once.
   __device__ void encode(const MessageView& message, SharedTile values) const {
     for_each_piece([&](const Piece& piece) {
-      double total = 0;
-      for (Word i = piece.first + lane_index(); i < piece.end; i += warp_threads) {
-        const double value = values.at(i);
-        total += is_sign() ? fabs(value) : value * value;
-      }
-      total = warp_sum(total);
+      const double total = sum_of(piece, values);
       if (lane_index() == 0) sums_of(piece.block)[piece.first / span_elements] = total;
     });
-    if (is_sign()) pack(message, values, [](Word /*i*/, float /*value*/) { return 0U; });
+    if (is_sign()) pack_signs(message, values);
   }
 
-  /// Packs the planes of this warp's span, where `level_of(i, value)` is an element's level.
-  template <class LevelOf>
-  __device__ void pack(const MessageView& message, SharedTile values,
-                       const LevelOf& level_of) const {
-    std::byte* const part = message.part(tile_);
-    for (Word group = span_first(); group < span_end(); group += formats::word_bits) {
-      const Word i = group + lane_index();
-      const float value = values.at(i);
-      const Word code = (i < tile_.size ? level_of(i, value) : 0) << 1 | (value < 0 ? 1 : 0);
-      Word own_word = 0;
-      for (Word plane = 0; plane < codec_.scheme.planes; ++plane) {
-        const Word word = __ballot_sync(full_warp_mask, static_cast<int>(code >> plane & 1));
-        if (plane == lane_index()) own_word = word;
-      }
-      if (lane_index() < codec_.scheme.planes) group_of(part, group)[lane_index()] = own_word;
+  /// Returns the sum of a piece's magnitudes or squares to every lane.
+  [[nodiscard]] __device__ double sum_of(const Piece& piece, SharedTile values) const {
+    double total = 0;
+    for (Word i = piece.first + lane_index(); i < piece.end; i += warp_threads) {
+      const double value = values.at(i);
+      total += is_sign() ? fabs(value) : value * value;
     }
+    return warp_sum(total);
+  }
+
+  __device__ void pack_signs(const MessageView& message, SharedTile values) const {
+    pack(message, values, span_first(), span_end(), [](Word /*i*/, float /*value*/) { return 0U; });
+  }
+
+  /// Writes a block's float, from its sum.
+  __device__ void set_scale(const MessageView& message, Word block, double total) const {
+    const Word size = format().block_size(block);
+    formats::field<float>(message.part(tile_), 0)[block] =
+        is_sign() ? static_cast<float>(total / size) : codec_.scheme.rule.unit(total, size);
+  }
+
+  /// Packs the planes of `qsgd` for a part of this warp's span. `factor_at(i)` turns an element's
+  /// magnitude into a level.
+  template <class FactorOf>
+  __device__ void pack_levels(const MessageView& message, SharedTile values, Word first, Word end,
+                              const FactorOf& factor_at) const {
+    const formats::Dither dither(message.random(tile_));
+    const auto top = static_cast<float>(codec_.scheme.rule.levels);
+    pack(message, values, first, end, [&](Word i, float value) {
+      const float level = fabsf(value) * factor_at(i) + dither.at(i);
+      return static_cast<Word>(level < top ? level : top);
+    });
   }
 
   /// Calls `body(piece)` for each piece of this warp's span.
@@ -91,18 +102,39 @@ class PlaneCoder {
   [[nodiscard]] __device__ double* sums_of(Word block) const {
     return codec_.piece_sums + codec_.starts[tile_.tensor] + block;
   }
+  [[nodiscard]] __device__ float factor_of(double squares) const {
+    return codec_.scheme.rule.factor(squares);
+  }
   [[nodiscard]] __device__ bool is_sign() const { return codec_.scheme.planes == 1; }
   [[nodiscard]] __device__ formats::PlaneFormat format() const {
     return {{tile_.size, codec_.scheme.block}, codec_.scheme.planes};
   }
-
- private:
   [[nodiscard]] __device__ Word span_first() const {
     return tile_.first + warp_index() * span_elements;
   }
   [[nodiscard]] __device__ Word span_end() const {
     return min(span_first() + span_elements, tile_.size);
   }
+
+ private:
+  /// Packs the planes of whole groups, where `level_of(i, value)` is an element's level.
+  template <class LevelOf>
+  __device__ void pack(const MessageView& message, SharedTile values, Word first, Word end,
+                       const LevelOf& level_of) const {
+    std::byte* const part = message.part(tile_);
+    for (Word group = first; group < end; group += formats::word_bits) {
+      const Word i = group + lane_index();
+      const float value = values.at(i);
+      const Word code = (i < tile_.size ? level_of(i, value) : 0) << 1 | (value < 0 ? 1 : 0);
+      Word own_word = 0;
+      for (Word plane = 0; plane < codec_.scheme.planes; ++plane) {
+        const Word word = __ballot_sync(full_warp_mask, static_cast<int>(code >> plane & 1));
+        if (plane == lane_index()) own_word = word;
+      }
+      if (lane_index() < codec_.scheme.planes) group_of(part, group)[lane_index()] = own_word;
+    }
+  }
+
   [[nodiscard]] __device__ Word* group_of(std::byte* part, Word i) const {
     return formats::field<Word>(
         part, std::size_t{first_word_} + i / formats::word_bits * codec_.scheme.planes);
@@ -111,6 +143,27 @@ class PlaneCoder {
   const PlaneCodec& codec_;
   const Tile& tile_;
   Word first_word_;
+};
+
+class SmallBlockCoder : public PlaneCoder {
+ public:
+  using PlaneCoder::PlaneCoder;
+
+  /// Returns true if each span consists of whole blocks, and each block of whole groups.
+  static bool takes(const formats::PlaneScheme& scheme) {
+    return span_elements % scheme.block == 0 && scheme.block % formats::word_bits == 0;
+  }
+
+  __device__ void encode(const MessageView& message, SharedTile values) const {
+    for_each_piece([&](const Piece& block) {
+      const double total = sum_of(block, values);
+      if (lane_index() == 0) set_scale(message, block.block, total);
+      if (is_sign()) return;
+      pack_levels(message, values, block.first, block.end,
+                  [factor = factor_of(total)](Word /*i*/) { return factor; });
+    });
+    if (is_sign()) pack_signs(message, values);
+  }
 };
 
 }  // namespace gossip::cuda

@@ -70,6 +70,11 @@ struct PlaneCodec {
   Divisor block{scheme.block};
 };
 
+/// `sign` and `qsgd` with blocks that fit one warp, so that the pass completes their message.
+struct SmallBlockCodec : PlaneCodec {
+  using Coder = class SmallBlockCoder;
+};
+
 /// The k-th largest key of a tensor lies in [low, low + 2^bits), and `wanted` of the keys in that
 /// range are among the largest k. A selection narrows the range until `bits` is 0.
 struct Cut {
@@ -88,7 +93,7 @@ struct SelectionCodec {
   Word* tiles_counted;
 };
 
-using TileCodec =
-    std::variant<NoCodec, HalfCodec, IntCodec, RotatedSignCodec, PlaneCodec, SelectionCodec>;
+using TileCodec = std::variant<NoCodec, HalfCodec, IntCodec, RotatedSignCodec, PlaneCodec,
+                               SmallBlockCodec, SelectionCodec>;
 
 }  // namespace gossip::cuda

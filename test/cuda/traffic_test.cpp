@@ -1,7 +1,6 @@
 // How often a step goes through the device's memory, as the emulator counts it. A pass is a read or
 // a write of as many bytes as the model has.
 #include "test/emulator/traffic.hpp"
-
 #include "libgossip/backend/backend.hpp"
 #include "test/cuda/unsynchronised.hpp"
 #include "test/support/inputs.hpp"
@@ -119,6 +118,8 @@ TEST_CASE("a step with one peer stays near the minimum traffic that its state al
                {"choco", "rotated-sign", 9 + 3 * 1.0 / 32, 9.5, 1},
                {"choco", "int2", 9 + 3 * 2.5 / 32, 9.5, 1},
                {"choco", "int4", 9 + 3 * 4.5 / 32, 9.5, 1},
+               {"choco", "sign:block=256", 9 + 3 * 1.0 / 32, 9.5, 1},
+               {"choco", "qsgd:4:block=256", 9 + 3 * 4.0 / 32, 9.5, 1},
                {"choco", "qsgd:4", 11 + 3 * 4.0 / 32, 11.5, 3}});
 }
 

@@ -200,6 +200,8 @@ std::vector<std::string> compressor_specs() {
                                  "qsgd:2",
                                  "qsgd:17:unbiased",
                                  "qsgd:8:block=100",
+                                 "qsgd:4:block=128",
+                                 "qsgd:3:block=8",
                                  "int2:block=16",
                                  "int4:block=2048",
                                  "rotated-sign:block=16",

@@ -51,8 +51,12 @@ __device__ void run(const Step& step, Operands& operands, const Coder& coder, co
   }
 }
 
+/// Roots and quotients in double precision need more registers than five blocks would leave.
 template <class Codec>
-__global__ void __launch_bounds__(block_threads, GOSSIP_RESIDENT_BLOCKS)
+constexpr int resident_blocks = std::is_same_v<Codec, SmallBlockCodec> ? 4 : GOSSIP_RESIDENT_BLOCKS;
+
+template <class Codec>
+__global__ void __launch_bounds__(block_threads, resident_blocks<Codec>)
     fused_pass(const Tile* tiles, const __grid_constant__ Program program,
                const __grid_constant__ Codec codec) {
   const Tile tile = tiles[blockIdx.x];
