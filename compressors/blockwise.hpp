@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compressors/built_in.hpp"
-#include "core/layout.hpp"
+#include "core/prefetch.hpp"
 
 #include <fmt/format.h>
 
@@ -19,10 +19,14 @@ struct BlockPart {
 
   // These return the scales and the codes of the elements from `first` on.
   [[nodiscard]] auto* scales(std::size_t first) const {
-    return formats::field<float>(bytes, first / format.block);
+    return formats::field<float>(bytes, first >> std::countr_zero(format.block));
   }
   [[nodiscard]] auto* codes(std::size_t first) const {
     return formats::field<formats::Word>(bytes, format.code_offset(first));
+  }
+  void prefetch_after(std::size_t first) const {
+    prefetch_message(codes(first), format.bits);
+    prefetch(scales(first), 2 * cache_line);
   }
 };
 
@@ -39,6 +43,7 @@ class BlockEncoder : public TileEncoder {
   }
 
   void observe(std::size_t first, std::span<const float> tile) final {
+    part.prefetch_after(first);
     if (scheme.block <= tile_size) return encode_blocks(first, tile);
     const std::size_t buffered = first % scheme.block;
     std::ranges::copy(tile, &gathered_[buffered]);

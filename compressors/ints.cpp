@@ -23,6 +23,7 @@ class IntDecoder final : public BlockDecoder<IntScheme> {
   using BlockDecoder::BlockDecoder;
 
   void add(std::size_t first, float scale, std::span<float> tile) override {
+    part.prefetch_after(first);
     simd::add_ints(part.scales(first), part.codes(first), scheme, scale, tile);
   }
 };

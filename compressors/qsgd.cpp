@@ -1,6 +1,7 @@
 // `qsgd` rounds each element stochastically to one of s levels of its block's norm.
 #include "compressors/built_in.hpp"
 #include "compressors/host/plane_decoder.hpp"
+#include "compressors/host/plane_encoder.hpp"
 
 #include <gossip/util/text.hpp>
 
@@ -13,46 +14,25 @@ namespace {
 
 using namespace formats;
 
-/// The levels depend on the norm, so `finish` reads the tiles a second time.
-class QsgdEncoder final : public TileEncoder {
+class QsgdEncoder final : public PlaneEncoder {
  public:
-  explicit QsgdEncoder(const PlaneScheme& scheme) : format_(scheme.format(1)), rule_(scheme.rule) {}
-
-  void begin(std::size_t elements, std::span<std::byte> message,
-             const MessageOrigin& origin) override {
-    format_.elements = static_cast<Word>(elements);
-    message_ = message.data();
-    random_ = origin.random();
-    squares_.begin(format_);
-  }
-
-  void observe(std::size_t first, std::span<const float> tile) override {
-    squares_.observe(first, tile);
-  }
-
-  std::size_t finish(TileSource& source) override {
-    float* const units = field<float>(message_, 0);
-    factors_.resize(format_.blocks());
-    for (Word block = 0; block < format_.blocks(); ++block) {
-      units[block] = rule_.unit(squares_[block], format_.block_size(block));
-      factors_[block] = rule_.factor(squares_[block]);
-    }
-    const Dither dither(random_);
-    for_each_tile(format_.elements, [&](std::size_t first, std::size_t count) {
-      tile_factors_.broadcast(factors_.data(), format_.block, first, count);
-      simd::pack_levels(source.tile(first, count), tile_factors_, dither, static_cast<Word>(first),
-                        format_.planes, field<Word>(message_, format_.group_offset(first)));
-    });
-    return format_.words() * sizeof(Word);
-  }
+  explicit QsgdEncoder(const PlaneScheme& scheme)
+      : PlaneEncoder(scheme, simd::Norm::squares), rule_(scheme.rule) {}
 
  private:
+  float scale_of(Word block, double squares) override {
+    if (factors_.size() <= block) factors_.resize(format.blocks());
+    factors_[block] = rule_.factor(squares);
+    return rule_.unit(squares, format.block_size(block));
+  }
+  void pack(std::size_t first, std::span<const float> tile) override {
+    tile_factors_.broadcast(factors_.data(), format.block, first, tile.size());
+    simd::pack_levels(tile, tile_factors_, Dither(random), static_cast<Word>(first), format.planes,
+                      planes(first));
+  }
+
   TileScales tile_factors_;
-  PlaneFormat format_;
   QsgdRule rule_;
-  std::byte* message_ = nullptr;
-  Random random_;
-  BlockSums squares_{simd::Norm::squares};
   std::vector<float> factors_;
 };
 

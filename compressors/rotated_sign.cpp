@@ -47,7 +47,7 @@ class RotatedSignEncoder final : public BlockEncoder<RotatedSignScheme> {
     std::ranges::fill(rotated.subspan(values.size()), 0.0F);
     for_each_block(rotated, scheme.block, [&](std::size_t index, std::span<float> block) {
       const auto size = static_cast<float>(block.size());
-      simd::hadamard_transform(block, 1 / size, 1);
+      simd::hadamard_transform(block, 1 / size);
       means[index] = static_cast<float>(simd::sum_of(simd::Norm::magnitudes, block) / size);
     });
     simd::pack_signs(rotated, part.codes(first));
@@ -61,13 +61,14 @@ class RotatedSignDecoder final : public BlockDecoder<RotatedSignScheme> {
   using BlockDecoder::BlockDecoder;
 
   void add(std::size_t first, float scale, std::span<float> tile) override {
+    part.prefetch_after(first);
     const std::size_t offset = first & (rotated_.capacity() - 1);
     const std::span<float> rotated = rotated_.storage_at(first - offset, part.format);
     if (offset == 0) {
       const float* const means = part.scales(first);
-      simd::unpack_signs(part.codes(first), rotated.size(), rotated.data());
+      const auto* const signs = reinterpret_cast<const std::uint8_t*>(part.codes(first));
       for_each_block(rotated, scheme.block, [&](std::size_t index, std::span<float> block) {
-        simd::hadamard_transform(block, 1, means[index]);
+        simd::transform_signs(signs + index * scheme.block / 8, means[index], block);
       });
     }
     simd::add_with_random_signs(&rotated[offset], part.random, static_cast<Word>(first), scale,

@@ -1,40 +1,24 @@
 // `sign` sends the sign of each element, and the mean magnitude of each block.
 #include "compressors/built_in.hpp"
 #include "compressors/host/plane_decoder.hpp"
+#include "compressors/host/plane_encoder.hpp"
 
 namespace gossip::compressors {
 namespace {
 
 using namespace formats;
 
-class SignEncoder final : public TileEncoder {
+class SignEncoder final : public PlaneEncoder {
  public:
-  explicit SignEncoder(const PlaneScheme& scheme) : format_(scheme.format(1)) {}
-
-  void begin(std::size_t elements, std::span<std::byte> message,
-             const MessageOrigin& /*origin*/) override {
-    format_.elements = static_cast<Word>(elements);
-    message_ = message.data();
-    magnitudes_.begin(format_);
-  }
-
-  void observe(std::size_t first, std::span<const float> tile) override {
-    simd::pack_signs(tile, field<Word>(message_, format_.group_offset(first)));
-    magnitudes_.observe(first, tile);
-  }
-
-  std::size_t finish(TileSource& /*source*/) override {
-    float* const means = field<float>(message_, 0);
-    for (Word block = 0; block < format_.blocks(); ++block) {
-      means[block] = static_cast<float>(magnitudes_[block] / format_.block_size(block));
-    }
-    return format_.words() * sizeof(Word);
-  }
+  explicit SignEncoder(const PlaneScheme& scheme) : PlaneEncoder(scheme, simd::Norm::magnitudes) {}
 
  private:
-  PlaneFormat format_;
-  std::byte* message_ = nullptr;
-  BlockSums magnitudes_{simd::Norm::magnitudes};
+  float scale_of(Word block, double magnitudes) override {
+    return static_cast<float>(magnitudes / format.block_size(block));
+  }
+  void pack(std::size_t first, std::span<const float> tile) override {
+    simd::pack_signs(tile, planes(first));
+  }
 };
 
 class Sign final : public TiledCompressor<PlaneScheme, SignEncoder, PlaneDecoder> {

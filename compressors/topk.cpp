@@ -2,15 +2,14 @@
 #include "compressors/built_in.hpp"
 #include "compressors/formats/sparse.hpp"
 #include "compressors/host/sparse_decoder.hpp"
+#include "compressors/host/topk_indices.hpp"
 #include "compressors/host/topk_selection.hpp"
+#include "compressors/range_encoder.hpp"
 #include "core/layout.hpp"
-
-#include <gossip/error.hpp>
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <unordered_map>
 
 namespace gossip::compressors {
@@ -18,49 +17,7 @@ namespace {
 
 using namespace formats;
 
-void write_indices(const TopkFormat& format, std::span<const Word> indices, std::byte* message) {
-  const Word low_bits = format.low_bits;
-  const Word low_mask = format.low_mask();
-  Word* low = field<Word>(message, format.low_offset());
-  std::uint64_t pending = 0;
-  Word pending_bits = 0;
-  for (const Word index : indices) {
-    pending |= std::uint64_t{index & low_mask} << pending_bits;
-    pending_bits += low_bits;
-    if (pending_bits >= word_bits) {
-      *low++ = static_cast<Word>(pending);
-      pending >>= word_bits;
-      pending_bits -= word_bits;
-    }
-  }
-  if (pending_bits > 0) *low = static_cast<Word>(pending);
-
-  Word* const high = field<Word>(message, format.high_offset());
-  std::fill_n(high, format.high_words(), 0);
-  for (std::size_t j = 0; j < indices.size(); ++j) {
-    const std::size_t bit = (indices[j] >> low_bits) + j;
-    high[bit / word_bits] |= Word{1} << (bit % word_bits);
-  }
-}
-
-void read_indices(Word elements, Word kept, const std::byte* message,
-                  const MessageOrigin& /*origin*/, Word* indices) {
-  const TopkFormat format(elements, kept);
-  const Word* const low = field<Word>(message, format.low_offset());
-  const std::span high(field<Word>(message, format.high_offset()), format.high_words());
-  Word j = 0;
-  for (std::size_t w = 0; w < high.size(); ++w) {
-    for (Word rest = high[w]; rest != 0 && j < format.kept; rest &= rest - 1, ++j) {
-      const auto upper = static_cast<Word>(w * word_bits + std::countr_zero(rest) - j);
-      indices[j] = upper << format.low_bits | format.low_part(low, j);
-    }
-  }
-  if (j < format.kept || indices[j - 1] >= format.elements) {
-    throw InputError("these bytes are not a 'topk' message for a tensor of this size");
-  }
-}
-
-class TopkEncoder final : public TileEncoder {
+class TopkEncoder final : public RangeEncoder {
  public:
   explicit TopkEncoder(TopkScheme scheme) : scheme_(scheme) {}
 
@@ -76,7 +33,21 @@ class TopkEncoder final : public TileEncoder {
     selection_.observe(first, tile);
   }
 
-  std::size_t finish(TileSource& source) override {
+  std::size_t finish_range(Encoders all, TileSource& source) override {
+    if (this == all.front()) {
+      const Encoders others = all.subspan(1);
+      for (RangeEncoder* other : others) selection_.append(as_topk(other).selection_);
+      write_message(source);
+      // The selection is exact only if all encoders start from the same floor.
+      for (RangeEncoder* other : others) *as_topk(other).guess_ = *guess_;
+    }
+    return format_.words() * sizeof(Word);
+  }
+
+ private:
+  static TopkEncoder& as_topk(RangeEncoder* encoder) { return static_cast<TopkEncoder&>(*encoder); }
+
+  void write_message(TileSource& source) {
     if (selection_.finish()) {
       guess_->record_hit(selection_.threshold(), selection_.considered(), format_.kept);
     } else {
@@ -88,11 +59,9 @@ class TopkEncoder final : public TileEncoder {
       guess_->record_miss(selection_.threshold());
     }
     std::copy_n(selection_.values().data(), format_.kept, field<float>(message_.data(), 0));
-    write_indices(format_, selection_.indices(), message_.data());
-    return format_.words() * sizeof(Word);
+    write_topk_indices(format_, selection_.indices(), message_.data());
   }
 
- private:
   TopkScheme scheme_;
   TopkFormat format_{1, 1};
   std::span<std::byte> message_;
@@ -101,7 +70,7 @@ class TopkEncoder final : public TileEncoder {
   FloorGuess* guess_ = nullptr;
 };
 
-class Topk final : public TiledCompressor<TopkScheme, TopkEncoder, SparseDecoder<read_indices>> {
+class Topk final : public TiledCompressor<TopkScheme, TopkEncoder, SparseDecoder<TopkIndices>> {
  public:
   explicit Topk(double fraction) : TiledCompressor(fmt::format("topk:{}", fraction), {fraction}) {}
 

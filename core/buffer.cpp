@@ -1,4 +1,5 @@
 #include "core/cuda/entry.hpp"
+#include "core/prefetch.hpp"
 
 #include <gossip/buffer.hpp>
 #include <gossip/error.hpp>
@@ -18,7 +19,6 @@
 namespace gossip {
 namespace {
 
-constexpr std::size_t cache_line = 64;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 
 // Slurm and containers may set the limit on any ancestor of the process's own cgroup.

@@ -29,18 +29,6 @@ using Floats = hn::CappedTag<float, 16>;
 using Words = hn::RebindToUnsigned<Floats>;
 using Integers = hn::RebindToSigned<Floats>;
 
-/// Prefetches the same position two tiles ahead. A stage reads its operands in bursts, which the
-/// hardware prefetcher predicts badly. This keeps memory busy while the other stages compute.
-template <class T>
-HWY_INLINE void prefetch_ahead(const T* values) {
-  // The L1 cache allows so few outstanding misses that a burst of prefetches into it would stall.
-  constexpr int into_l2 = 2;
-  // The address is computed as an integer, since it may lie past the end of the tensor.
-  const auto address = reinterpret_cast<std::uintptr_t>(values) + 2 * tile_size * sizeof(T);
-  // NOLINTNEXTLINE(*-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, into_l2);
-}
-
 /// Packs the masks that `test(lane)` returns for consecutive vectors into one integer, with a bit
 /// per element, as CUDA's warp ballot does.
 template <class Bits, class D, class Test>
@@ -63,25 +51,53 @@ template <class Body>
 HWY_INLINE void for_each_vector(std::size_t count, const Body& body) {
   const std::size_t lanes = hn::Lanes(Floats());
   std::size_t i = 0;
+  // Several vectors per iteration keep the loop's own instructions from limiting a short body.
+  constexpr std::size_t unrolled = 32;
+  for (; i + unrolled <= count; i += unrolled) {
+    for (std::size_t lane = 0; lane < unrolled; lane += lanes) body(Floats(), i + lane);
+  }
   for (; i + lanes <= count; i += lanes) body(Floats(), i);
   for (; i < count; ++i) body(hn::CappedTag<float, 1>(), i);
 }
 
-/// Returns max |v|, or NaN if any value is NaN. It compares bit patterns, which order as magnitudes
-/// do with NaN above infinity, since a floating-point maximum would drop NaN.
+/// Returns a function `(d, v)` that multiplies a vector by the factor.
+HWY_INLINE auto times(float factor) {
+  return [factor](auto d, auto v) HWY_ATTR { return hn::Mul(hn::Set(d, factor), v); };
+}
+
+/// Calls `body(times(factor))`, but leaves the multiplication out if the factor is 1, as most are.
+template <class Body>
+HWY_INLINE void with_factor(float factor, const Body& body) {
+  if (factor == 1) return body([](auto /*d*/, auto v) HWY_ATTR { return v; });
+  body(times(factor));
+}
+
+/// Rounds values from 0 to 2^16 down, and leaves those integers in the low 16 bits of the lanes. It
+/// is faster than `ConvertTo`, which also handles overflow.
+HWY_INLINE hn::Vec<Words> floor_in_low_bits(hn::Vec<Floats> values) {
+  return hn::BitCast(Words(), hn::Add(hn::Floor(values), hn::Set(Floats(), 0x1p23F)));
+}
+
+/// Returns the bit patterns of |v|. As integers they order as magnitudes do, with NaN above
+/// infinity, whereas a floating-point maximum would drop NaN.
+template <class D>
+HWY_INLINE auto magnitude_keys(D d, const float* values) {
+  return hn::BitCast(hn::RebindToSigned<D>(), hn::Abs(hn::LoadU(d, values)));
+}
+
+/// Returns max |v|, or NaN if any value is NaN.
 HWY_INLINE float largest_magnitude_in(std::span<const float> values) {
-  constexpr std::int32_t all_but_sign = 0x7FFFFFFF;
   const Floats d;
-  const Integers di;
-  auto lanes = hn::Zero(di);
+  const std::size_t lanes = hn::Lanes(d);
+  auto keys = hn::Zero(Integers());
   std::size_t i = 0;
-  for (; i + hn::Lanes(d) <= values.size(); i += hn::Lanes(d)) {
-    const auto bits = hn::BitCast(di, hn::LoadU(d, &values[i]));
-    lanes = hn::Max(lanes, hn::And(bits, hn::Set(di, all_but_sign)));
+  for (; i + 2 * lanes <= values.size(); i += 2 * lanes) {
+    keys = hn::Max(keys,
+                   hn::Max(magnitude_keys(d, &values[i]), magnitude_keys(d, &values[i + lanes])));
   }
-  std::int32_t largest = hn::GetLane(hn::MaxOfLanes(di, lanes));
+  std::int32_t largest = hn::GetLane(hn::MaxOfLanes(Integers(), keys));
   for (; i < values.size(); ++i) {
-    largest = std::max(largest, std::bit_cast<std::int32_t>(values[i]) & all_but_sign);
+    largest = std::max(largest, hn::GetLane(magnitude_keys(hn::CappedTag<float, 1>(), &values[i])));
   }
   return std::bit_cast<float>(largest);
 }

@@ -1,5 +1,9 @@
 #include "core/vector_kernels.hpp"
 
+#include "core/prefetch.hpp"
+
+#include <gossip/error.hpp>
+
 #include <algorithm>
 #include <array>
 
@@ -23,10 +27,18 @@ void combine_terms(std::span<const Scaled> given, std::span<float> target) {
   for_each_vector(target.size(), [&](auto d, std::size_t i) HWY_ATTR {
     auto sum = hn::Mul(hn::Set(d, terms[0].scale), hn::LoadU(d, terms[0].values + i));
     for (std::size_t t = 1; t < Count; ++t) {
-      prefetch_ahead(terms[t].values + i);  // The first term is usually in the cache already.
       sum = hn::Add(sum, hn::Mul(hn::Set(d, terms[t].scale), hn::LoadU(d, terms[t].values + i)));
     }
     hn::StoreU(sum, d, out + i);
+  });
+}
+
+/// Computes target = first + scale * second for a scale of ±1, where fusing changes no bit.
+void add_or_subtract(const float* first, Scaled second, std::span<float> target) {
+  for_each_vector(target.size(), [=](auto d, std::size_t i) HWY_ATTR {
+    hn::StoreU(hn::MulAdd(hn::Set(d, second.scale), hn::LoadU(d, second.values + i),
+                          hn::LoadU(d, first + i)),
+               d, &target[i]);
   });
 }
 
@@ -35,8 +47,11 @@ void combine(std::span<const Scaled> terms, std::span<float> target) {
     case 0:
       return std::fill(target.begin(), target.end(), 0.0F);
     case 1:
+      if (terms[0].scale == 1 && terms[0].values == target.data()) return;
       return combine_terms<1>(terms, target);
     case 2:
+      if (terms[0].scale == 1 && std::abs(terms[1].scale) == 1)
+        return add_or_subtract(terms[0].values, terms[1], target);
       return combine_terms<2>(terms, target);
     case 3:
       return combine_terms<3>(terms, target);
@@ -46,12 +61,9 @@ void combine(std::span<const Scaled> terms, std::span<float> target) {
 }
 
 void stream_copy(std::span<const float> values, float* target) {
-  constexpr std::size_t line = 64;
-  if ((reinterpret_cast<std::uintptr_t>(target) | values.size_bytes()) % line != 0) {
-    return for_each_vector(values.size(), [=](auto d, std::size_t i) HWY_ATTR {
-      prefetch_ahead(target + i);
-      hn::StoreU(hn::LoadU(d, &values[i]), d, target + i);
-    });
+  if ((reinterpret_cast<std::uintptr_t>(target) | values.size_bytes()) % cache_line != 0) {
+    std::ranges::copy(values, target);
+    return;
   }
   const Floats d;
   for (std::size_t i = 0; i < values.size(); i += hn::Lanes(d))
@@ -69,7 +81,8 @@ void copy_where(const float* where, const float* values, std::span<float> target
 template <Norm Kind>
 double sum_in_lanes(std::span<const float> values) {
   constexpr std::size_t width = 16;
-  const hn::CappedTag<double, width / 2> d;
+  constexpr std::size_t quarter = width / 4;
+  const hn::CappedTag<double, quarter> d;
   const hn::Rebind<float, decltype(d)> narrow;
   const auto load = [&](std::size_t i) HWY_ATTR {
     const auto v = hn::PromoteTo(d, hn::LoadU(narrow, values.data() + i));
@@ -78,15 +91,22 @@ double sum_in_lanes(std::span<const float> values) {
 
   std::array<double, width> partial{};
   const std::size_t vectorised = values.size() / width * width;
-  for (std::size_t lane = 0; lane < width / 2; lane += hn::Lanes(d)) {
-    auto low = hn::Zero(d);
-    auto high = hn::Zero(d);
+  for (std::size_t lane = 0; lane < quarter; lane += hn::Lanes(d)) {
+    // With four sums at once, no addition waits for the one before it.
+    auto first = hn::Zero(d);
+    auto second = first;
+    auto third = first;
+    auto fourth = first;
     for (std::size_t i = lane; i < vectorised; i += width) {
-      low = hn::Add(low, load(i));
-      high = hn::Add(high, load(i + width / 2));
+      first = hn::Add(first, load(i));
+      second = hn::Add(second, load(i + quarter));
+      third = hn::Add(third, load(i + 2 * quarter));
+      fourth = hn::Add(fourth, load(i + 3 * quarter));
     }
-    hn::StoreU(low, d, &partial[lane]);
-    hn::StoreU(high, d, &partial[lane + width / 2]);
+    hn::StoreU(first, d, &partial[lane]);
+    hn::StoreU(second, d, &partial[lane + quarter]);
+    hn::StoreU(third, d, &partial[lane + 2 * quarter]);
+    hn::StoreU(fourth, d, &partial[lane + 3 * quarter]);
   }
   for (std::size_t i = vectorised; i < values.size(); ++i) {
     const double v = values[i];
@@ -141,6 +161,15 @@ double sum_of(Norm norm, std::span<const float> values) {
 }
 
 std::string instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+
+void use_instruction_set(const std::string& name) {
+  std::string names;
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    if (name == hwy::TargetName(target)) return hwy::SetSupportedTargetsForTest(target);
+    names += (names.empty() ? "" : ", ") + std::string(hwy::TargetName(target));
+  }
+  throw InputError("this machine has no instruction set '" + name + "'; choose from: " + names);
+}
 
 }  // namespace gossip::simd
 #endif

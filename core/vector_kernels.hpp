@@ -36,5 +36,8 @@ double sum_of(Norm norm, std::span<const float> values);
 
 /// Returns the name of the instruction set in use.
 std::string instruction_set();
+/// Makes all kernels use that instruction set, for benchmarks. Throws an InputError if the machine
+/// lacks it.
+void use_instruction_set(const std::string& name);
 
 }  // namespace gossip::simd

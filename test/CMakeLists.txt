@@ -73,7 +73,7 @@ target_link_libraries(test_library PRIVATE tests_of_devices)
 # Under TSan this takes as long as the library's suite, so the two run side by side.
 gossip_suite(communication LABELS quick memory threads SOURCES libgossip/invariants_test.cpp
   libgossip/neighbour_exchange_test.cpp libgossip/simulator_cost_test.cpp
-  libgossip/unreliable_links_test.cpp)
+  libgossip/threads_test.cpp libgossip/unreliable_links_test.cpp)
 target_link_libraries(test_communication PRIVATE tests_of_transports)
 # It is slow under TSan, where the library's suite already makes the same calls.
 gossip_suite(life_cycle LABELS quick memory SOURCES libgossip/life_cycle_test.cpp)

@@ -22,24 +22,31 @@ HWY_INLINE Word negatives(const float* group) {
                              HWY_ATTR { return hn::Lt(hn::LoadU(d, group + lane), hn::Zero(d)); });
 }
 
-HWY_INLINE void add_with_signs(hn::Vec<Floats> magnitudes, hn::Vec<Words> shifted_signs,
-                               std::size_t lane, float scale, float* group) {
-  const Floats d;
-  const auto values = with_signs(magnitudes, shifted_signs, lane);
-  hn::StoreU(hn::Add(hn::LoadU(d, group + lane), hn::Mul(hn::Set(d, scale), values)), d,
-             group + lane);
-}
+/// This is `Dither::at` on a group, but without its final factor of 2^-24.
+class GroupDither {
+ public:
+  HWY_INLINE GroupDither(const Dither& dither, Word first)
+      : dither_(dither),
+        shared_(((first ^ dither.outer_key) & ~lane_bits) * Dither::first_factor) {}
 
-HWY_INLINE hn::Vec<Floats> dither_at(const Dither& dither, hn::Vec<Words> positions) {
-  const Words du;
-  auto x = hn::Xor(positions, hn::Set(du, dither.outer_key));
-  x = hn::Mul(x, hn::Set(du, Dither::first_factor));
-  x = hn::Add(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(du, dither.inner_key));
-  x = hn::Mul(x, hn::Set(du, Dither::second_factor));
-  x = hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(du, Dither::third_factor));
-  return hn::Mul(hn::ConvertTo(Floats(), hn::BitCast(Integers(), hn::ShiftRight<8>(x))),
-                 hn::Set(Floats(), 0x1p-24F));
-}
+  HWY_INLINE hn::Vec<Floats> at(std::size_t lane) const {
+    const Words du;
+    // The hash's first product splits into one for the group, and one that every group repeats.
+    const auto low =
+        hn::Xor(hn::Iota(du, static_cast<Word>(lane)), hn::Set(du, dither_.outer_key & lane_bits));
+    auto x = hn::Add(hn::Mul(low, hn::Set(du, Dither::first_factor)), hn::Set(du, shared_));
+    x = hn::Add(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(du, dither_.inner_key));
+    x = hn::Mul(x, hn::Set(du, Dither::second_factor));
+    x = hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(du, Dither::third_factor));
+    return hn::ConvertTo(Floats(), hn::BitCast(Integers(), hn::ShiftRight<8>(x)));
+  }
+
+ private:
+  static constexpr Word lane_bits = word_bits - 1;
+
+  Dither dither_;
+  Word shared_;
+};
 
 void pack_signs(std::span<const float> values, Word* words) {
   for_each_group(values, [&](std::size_t first, const float* group)
@@ -48,41 +55,41 @@ void pack_signs(std::span<const float> values, Word* words) {
 
 void add_signs(const Word* words, const TileScales& units, float scale, std::span<float> target) {
   const Floats d;
-  for_each_group(target, [&](std::size_t first, float* group) HWY_ATTR {
-    const auto signs = shifted_by_lane(words[first / word_bits]);
-    const float* const unit = units.group(first);
-    for (std::size_t lane = 0; lane < word_bits; lane += hn::Lanes(d)) {
-      add_with_signs(hn::Load(d, unit + lane), signs, lane, scale, group);
-    }
+  with_factor(scale, [=, all = units.groups()](auto scaled) HWY_ATTR {
+    for_each_group(target, [=](std::size_t first, float* group) HWY_ATTR {
+      const auto signs = shifted_by_lane(words[first / word_bits]);
+      for (std::size_t lane = 0; lane < word_bits; lane += hn::Lanes(d)) {
+        add_with_signs(scaled(d, hn::Load(d, all[first] + lane)), signs, lane, group);
+      }
+    });
   });
 }
 
 void pack_levels(std::span<const float> values, const TileScales& factors, Dither dither,
                  Word first_position, Word planes, Word* words) {
   const Floats d;
-  const Words du;
-  const Integers di;
   const auto top = hn::Set(d, static_cast<float>((1 << (planes - 1)) - 1));
   const hn::Rebind<std::uint8_t, Floats> narrow;
 
   // The levels are stored as bytes, so that one bit test extracts a plane of an entire group.
   // NOLINTNEXTLINE(*-member-init): filled next
   alignas(64) std::array<std::array<std::uint8_t, tile_size>, 2> bytes;
-  auto positions = hn::Iota(du, first_position);
-  for_each_group(values, [&](std::size_t first, const float* group) HWY_ATTR {
-    const float* const factor = factors.group(first);
+  for_each_group(values, [&, all = factors.groups()](std::size_t first,
+                                                     const float* group) HWY_ATTR {
+    const float* const factor = all[first];
+    const GroupDither noise(dither, first_position + static_cast<Word>(first));
     words[first / word_bits * planes] = negatives(group);
     for (std::size_t lane = 0; lane < word_bits; lane += hn::Lanes(d)) {
       const auto exact = hn::Mul(hn::Abs(hn::LoadU(d, group + lane)), hn::Load(d, factor + lane));
-      const auto dithered = hn::Add(exact, dither_at(dither, positions));
-      positions = hn::Add(positions, hn::Set(du, static_cast<Word>(hn::Lanes(du))));
+      // A product with a power of two is exact, so fusing it changes no bit.
+      const auto dithered = hn::MulAdd(noise.at(lane), hn::Set(d, 0x1p-24F), exact);
       // Min is unusable here, since its result for NaN depends on the instruction set.
-      auto level = hn::ConvertTo(di, hn::IfThenElse(hn::Lt(dithered, top), dithered, top));
+      const auto level = floor_in_low_bits(hn::IfThenElse(hn::Lt(dithered, top), dithered, top));
+      hn::StoreU(hn::TruncateTo(narrow, level), narrow, &bytes[0][first + lane]);
       if (planes > 9) {
-        hn::StoreU(hn::DemoteTo(narrow, hn::ShiftRight<8>(level)), narrow, &bytes[1][first + lane]);
-        level = hn::And(level, hn::Set(di, 0xFF));
+        hn::StoreU(hn::TruncateTo(narrow, hn::ShiftRight<8>(level)), narrow,
+                   &bytes[1][first + lane]);
       }
-      hn::StoreU(hn::DemoteTo(narrow, level), narrow, &bytes[0][first + lane]);
     }
   });
 
@@ -101,15 +108,15 @@ void pack_levels(std::span<const float> values, const TileScales& factors, Dithe
 /// With `AllAtOnce`, a lane collects its level for each vector of the group, in fields as wide as a
 /// vector has lanes. That reads each plane once, but the levels must fit those fields.
 template <bool AllAtOnce>
-void add_levels_by(const Word* words, Word planes, const TileScales& units, float scale,
+void add_levels_by(const Word* words, Word planes, TileScales::Groups units, auto scaled,
                    std::span<float> target) {
   const Floats d;
   const Words du;
   const Word field = AllAtOnce ? (Word{1} << hn::Lanes(d)) - 1 : ~Word{0};
   const auto lowest_bits = hn::Set(du, ~Word{0} / field);
-  for_each_group(target, [&](std::size_t first, float* group) HWY_ATTR {
+  for_each_group(target, [=](std::size_t first, float* group) HWY_ATTR {
     const Word* const in = words + first / word_bits * planes;
-    const float* const unit = units.group(first);
+    const float* const unit = units[first];
     const auto signs = shifted_by_lane(in[0]);
     auto levels = hn::Zero(du);
     for (std::size_t lane = 0; lane < word_bits; lane += hn::Lanes(d)) {
@@ -123,17 +130,20 @@ void add_levels_by(const Word* words, Word planes, const TileScales& units, floa
         }
       }
       const auto level = hn::BitCast(Integers(), hn::And(levels, hn::Set(du, field)));
-      add_with_signs(hn::Mul(hn::ConvertTo(d, level), hn::Load(d, unit + lane)), signs, lane, scale,
-                     group);
+      add_with_signs(scaled(d, hn::Mul(hn::ConvertTo(d, level), hn::Load(d, unit + lane))), signs,
+                     lane, group);
     }
   });
 }
 
 void add_levels(const Word* words, Word planes, const TileScales& units, float scale,
                 std::span<float> target) {
-  if (planes - 1 <= hn::Lanes(Floats()))
-    return add_levels_by<true>(words, planes, units, scale, target);
-  add_levels_by<false>(words, planes, units, scale, target);
+  if (planes - 1 > hn::Lanes(Floats())) {
+    return add_levels_by<false>(words, planes, units.groups(), times(scale), target);
+  }
+  with_factor(scale, [&](auto scaled) HWY_ATTR {
+    add_levels_by<true>(words, planes, units.groups(), scaled, target);
+  });
 }
 
 }  // namespace

@@ -2,28 +2,21 @@
 
 #include "compressors/formats/quantised.hpp"
 #include "core/layout.hpp"
-#include "core/vector_kernels.hpp"
 
 #include <array>
-#include <span>
-#include <vector>
 
 namespace gossip::compressors {
 
-/// Accumulates Σ |v| or Σ v² for each block of a tensor, tile by tile.
-class BlockSums {
- public:
-  explicit BlockSums(simd::Norm norm) : norm_(norm) {}
-
-  void begin(const formats::PlaneFormat& format);
-  void observe(std::size_t first, std::span<const float> tile);
-  [[nodiscard]] double operator[](std::size_t block) const { return sums_[block]; }
-
- private:
-  simd::Norm norm_;
-  std::size_t block_ = 1;
-  std::vector<double> sums_;
-};
+/// Calls `body(block, offset, length)` for each piece of a tile that lies in one block.
+template <class Body>
+void for_each_piece(std::size_t block_size, std::size_t first, std::size_t count, Body body) {
+  std::size_t block = first < block_size ? 0 : first / block_size;  // This usually avoids dividing.
+  for (std::size_t offset = 0; offset < count; ++block) {
+    const std::size_t end = std::min(count, (block + 1) * block_size - first);
+    body(block, offset, end - offset);
+    offset = end;
+  }
+}
 
 /// The scale of each element of a tile, for kernels to load as vectors.
 class TileScales {
@@ -32,8 +25,15 @@ class TileScales {
   void broadcast(const float* block_scales, std::size_t block_size, std::size_t first,
                  std::size_t count);
 
-  /// Returns the scales of the group of 32 that starts at element `i` of the tile.
-  [[nodiscard]] const float* group(std::size_t i) const { return &values_[uniform_ ? 0 : i]; }
+  /// A view that a kernel can keep in registers.
+  struct Groups {
+    const float* values;
+    std::size_t mask;
+
+    /// Returns the scales of the group of 32 that starts at element `i` of the tile.
+    const float* operator[](std::size_t i) const { return values + (i & mask); }
+  };
+  [[nodiscard]] Groups groups() const { return {values_.data(), uniform_ ? 0 : tile_size - 1}; }
 
  private:
   alignas(64) std::array<float, tile_size> values_{};

@@ -44,6 +44,14 @@ HWY_INLINE hn::Vec<Floats> with_signs(hn::Vec<Floats> values, hn::Vec<Words> shi
   return hn::Xor(values, hn::And(hn::BitCast(d, on_top), hn::SignBit(d)));
 }
 
+/// Adds `with_signs` of the values to the group.
+HWY_INLINE void add_with_signs(hn::Vec<Floats> values, hn::Vec<Words> shifted_signs,
+                               std::size_t lane, float* group) {
+  const Floats d;
+  hn::StoreU(hn::Add(hn::LoadU(d, group + lane), with_signs(values, shifted_signs, lane)), d,
+             group + lane);
+}
+
 }  // namespace gossip::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

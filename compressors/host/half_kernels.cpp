@@ -95,7 +95,6 @@ void add_halves(DataType format, const std::uint16_t* halves, float scale,
 void widen_halves(DataType format, const std::uint16_t* halves, std::span<float> target) {
   float* const out = target.data();
   for_each_vector(target.size(), [&](auto d, std::size_t i) HWY_ATTR {
-    prefetch_ahead(halves + i);
     hn::StoreU(widened(d, format, load_halves(d, halves + i)), d, out + i);
   });
 }
@@ -103,8 +102,6 @@ void widen_halves(DataType format, const std::uint16_t* halves, std::span<float>
 void widen_changed_halves(DataType format, const std::uint16_t* halves, std::span<float> target) {
   float* const out = target.data();
   for_each_vector(target.size(), [&](auto d, std::size_t i) HWY_ATTR {
-    prefetch_ahead(halves + i);
-    prefetch_ahead(out + i);
     const auto half = load_halves(d, halves + i);
     const auto before = hn::LoadU(d, out + i);
     const auto is_same = hn::RebindMask(d, hn::Eq(narrowed(d, format, before), half));

@@ -13,118 +13,150 @@ namespace gossip::simd::HWY_NAMESPACE {
 namespace {
 
 using formats::IntScheme;
+using formats::smallest_block;
 using formats::Word;
+using formats::word_bits;
 
-/// Converts between one code per byte, which the kernels use, and the packed wire format. Packing
-/// merges neighbouring bytes, once for codes of 4 bits and twice for codes of 2.
-class CodeBuffer {
+/// Collects one code per byte, and packs them by merging neighbouring bytes: once for codes of 4
+/// bits, and twice for codes of 2.
+template <Word Bits>
+class CodePacker {
  public:
   /// Only the padding after the codes is initialised, since the caller writes the rest.
   // NOLINTNEXTLINE(*-member-init)
-  HWY_INLINE CodeBuffer(std::size_t count, Word bits) : count_(count), bits_(bits) {
+  HWY_INLINE explicit CodePacker(std::size_t count) : count_(count) {
     std::fill(bytes() + count, bytes() + padded_count(), 0);
   }
 
   HWY_INLINE std::uint8_t* bytes() { return reinterpret_cast<std::uint8_t*>(pairs_.data()); }
 
   HWY_INLINE void pack_into(Word* words) {
-    for (Word bits = bits_; bits < 8; bits *= 2) merge(padded_count() * bits_ / bits / 2, bits);
-    std::memcpy(words, bytes(), packed_bytes());
-  }
-
-  HWY_INLINE void unpack(const Word* words) {
-    std::memcpy(bytes(), words, packed_bytes());
-    std::fill(bytes() + packed_bytes(), bytes() + padded_count() * bits_ / 8, 0);
-    for (Word bits = 4; bits >= bits_; bits /= 2) split(padded_count() * bits_ / bits / 2, bits);
+    if constexpr (Bits == 2) merge<2>(padded_count() / 2);
+    if constexpr (Bits <= 4) merge<4>(padded_count() * Bits / 8);
+    std::memcpy(words, bytes(), formats::words_for(count_ * Bits) * sizeof(Word));
   }
 
  private:
   static constexpr std::size_t max_lanes = 32;
-  using Pairs = hn::CappedTag<std::uint16_t, max_lanes>;
-  using Bytes = hn::Rebind<std::uint8_t, Pairs>;
 
   /// Even after two merges, this many codes fill complete vectors.
   [[nodiscard]] HWY_INLINE std::size_t padded_count() const {
     return ceil_div(count_, 4 * max_lanes) * 4 * max_lanes;
   }
-  [[nodiscard]] HWY_INLINE std::size_t packed_bytes() const {
-    return formats::words_for(count_ * bits_) * sizeof(Word);
-  }
 
-  HWY_INLINE void merge(std::size_t pairs, Word bits) {
-    const Pairs d;
+  template <int Width>
+  HWY_INLINE void merge(std::size_t pairs) {
+    const hn::CappedTag<std::uint16_t, max_lanes> d;
+    const hn::Rebind<std::uint8_t, decltype(d)> narrow;
     for (std::size_t i = 0; i < pairs; i += hn::Lanes(d)) {
       const auto pair = hn::Load(d, &pairs_[i]);
-      const auto both = hn::Or(pair, hn::ShiftRightSame(pair, static_cast<int>(8 - bits)));
-      const auto low = hn::BitCast(hn::RebindToSigned<Pairs>(), hn::And(both, hn::Set(d, 0xFF)));
-      hn::StoreU(hn::DemoteTo(Bytes(), low), Bytes(), bytes() + i);
-    }
-  }
-
-  /// It goes backwards, so that no byte is overwritten before it has been read.
-  HWY_INLINE void split(std::size_t pairs, Word bits) {
-    const Pairs d;
-    const auto mask = hn::Set(d, static_cast<std::uint16_t>(((1U << bits) - 1) * 0x101));
-    for (std::size_t i = pairs; i > 0;) {
-      i -= hn::Lanes(d);
-      const auto both = hn::PromoteTo(d, hn::LoadU(Bytes(), bytes() + i));
-      const auto pair = hn::Or(both, hn::ShiftLeftSame(both, static_cast<int>(8 - bits)));
-      hn::Store(hn::And(pair, mask), d, &pairs_[i]);
+      hn::StoreU(hn::TruncateTo(narrow, hn::Or(pair, hn::ShiftRight<8 - Width>(pair))), narrow,
+                 bytes() + i);
     }
   }
 
   alignas(64) std::array<std::uint16_t, formats::largest_block / 2> pairs_;
   std::size_t count_;
-  Word bits_;
 };
 
-// These two are `IntScheme::encode` and `IntScheme::decode` on vectors.
+// These two are `IntScheme::encode` and `IntScheme::decode` on vectors. They take `smallest_block`
+// elements at a time, which share a scale whatever the size of a block.
+
+template <Word Bits>
+void encode_codes(std::span<const float> values, Word block, float* largest, Word* codes) {
+  const IntScheme scheme{block, Bits};
+  const int block_bits = std::countr_zero(block);
+  // With the scales in a loop of their own, no division waits for its block's maximum.
+  bool is_finite = true;
+  for (std::size_t first = 0; first < values.size(); first += block) {
+    const float magnitude = largest_magnitude_in(
+        values.subspan(first, std::min<std::size_t>(block, values.size() - first)));
+    largest[first >> block_bits] = magnitude;
+    is_finite &= magnitude <= FLT_MAX;
+  }
+
+  const Floats d;
+  const hn::Rebind<std::uint8_t, Floats> narrow;
+  CodePacker<Bits> packer(values.size());
+  // The instruction sets treat NaN differently, so the scalar loop takes any tile that has one.
+  const std::size_t vectorised = is_finite ? values.size() / smallest_block * smallest_block : 0;
+  std::size_t first = 0;
+  while (first < vectorised) {
+    const auto divisor = hn::Set(d, IntScheme::divisor(largest[first >> block_bits]));
+    const std::size_t end = std::min(first + block, vectorised);
+    for (; first < end; first += smallest_block) {
+      for (std::size_t lane = 0; lane < smallest_block; lane += hn::Lanes(d)) {
+        const auto normalised = hn::Div(hn::LoadU(d, &values[first + lane]), divisor);
+        auto code = hn::Add(hn::Mul(normalised, hn::Set(d, scheme.range())),
+                            hn::Set(d, scheme.zero() + 0.5F));
+        // With more bits, rounding down is enough to keep the largest value in range.
+        if constexpr (Bits == 2) code = hn::Min(code, hn::Set(d, scheme.largest_code()));
+        hn::StoreU(hn::TruncateTo(narrow, floor_in_low_bits(code)), narrow,
+                   packer.bytes() + first + lane);
+      }
+    }
+  }
+  for (; first < values.size(); ++first) {
+    packer.bytes()[first] =
+        static_cast<std::uint8_t>(scheme.encode(values[first], largest[first >> block_bits]));
+  }
+  packer.pack_into(codes);
+}
+
+/// Returns the codes from element `i` on. Below 8 bits, they must all lie in one word.
+template <Word Bits, class D>
+HWY_INLINE auto load_codes(D /*d*/, const Word* codes, std::size_t i) {
+  const hn::RebindToUnsigned<D> du;
+  if constexpr (Bits == 8) {
+    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(codes);
+    return hn::PromoteTo(du, hn::LoadU(hn::Rebind<std::uint8_t, D>(), bytes + i));
+  } else {
+    const auto lanes = hn::Iota(du, static_cast<Word>(i % (word_bits / Bits)));
+    const auto shifted =
+        hn::Set(du, codes[i * Bits / word_bits]) >> hn::Mul(lanes, hn::Set(du, Bits));
+    return hn::And(shifted, hn::Set(du, (1U << Bits) - 1));
+  }
+}
+
+template <Word Bits>
+void add_codes(const float* largest, const Word* codes, Word block, auto scaled,
+               std::span<float> target) {
+  const IntScheme scheme{block, Bits};
+  const int block_bits = std::countr_zero(block);
+  const auto add = [&](auto d, std::size_t first, std::size_t i, auto magnitude) HWY_ATTR {
+    const auto words = load_codes<Bits>(
+        d, codes + first / smallest_block * (smallest_block * Bits / word_bits), i);
+    const auto code = hn::ConvertTo(d, hn::BitCast(hn::RebindToSigned<decltype(d)>(), words));
+    const auto normalised =
+        hn::Mul(hn::Sub(code, hn::Set(d, scheme.zero())), hn::Set(d, 1 / scheme.range()));
+    const auto added = scaled(d, hn::Mul(normalised, magnitude));
+    hn::StoreU(hn::Add(hn::LoadU(d, &target[first + i]), added), d, &target[first + i]);
+  };
+  const hn::CappedTag<float, Bits == 4 ? 8 : 16> d;
+  std::size_t first = 0;
+  for (; first + smallest_block <= target.size(); first += smallest_block) {
+    const auto magnitude = hn::Set(d, largest[first >> block_bits]);
+    for (std::size_t i = 0; i < smallest_block; i += hn::Lanes(d)) add(d, first, i, magnitude);
+  }
+  const hn::CappedTag<float, 1> one;
+  for (std::size_t i = 0; first + i < target.size(); ++i) {
+    add(one, first, i, hn::Set(one, largest[first >> block_bits]));
+  }
+}
 
 void encode_ints(std::span<const float> values, IntScheme scheme, float* largest, Word* codes) {
-  CodeBuffer buffer(values.size(), scheme.bits);
-  const float range = scheme.range();
-  const float offset = scheme.zero() + 0.5F;
-  const float largest_code = scheme.largest_code();
-  for (std::size_t first = 0; first < values.size(); first += scheme.block, ++largest) {
-    const auto block =
-        values.subspan(first, std::min<std::size_t>(scheme.block, values.size() - first));
-    *largest = largest_magnitude_in(block);
-    const float divisor = IntScheme::divisor(*largest);
-    std::uint8_t* const out = buffer.bytes() + first;
-    for_each_vector(block.size(), [=](auto d, std::size_t i) HWY_ATTR {
-      const hn::RebindToSigned<decltype(d)> di;
-      const hn::Rebind<std::uint8_t, decltype(d)> narrow;
-      const auto normalised = hn::Div(hn::LoadU(d, &block[i]), hn::Set(d, divisor));
-      const auto code = hn::Add(hn::Mul(normalised, hn::Set(d, range)), hn::Set(d, offset));
-      // Min is unusable here, since its result for NaN depends on the instruction set.
-      const auto top = hn::Set(d, largest_code);
-      const auto truncated = hn::ConvertTo(di, hn::IfThenElse(hn::Lt(code, top), code, top));
-      hn::StoreU(hn::DemoteTo(narrow, truncated), narrow, out + i);
-    });
-  }
-  buffer.pack_into(codes);
+  if (scheme.bits == 2) return encode_codes<2>(values, scheme.block, largest, codes);
+  if (scheme.bits == 4) return encode_codes<4>(values, scheme.block, largest, codes);
+  encode_codes<8>(values, scheme.block, largest, codes);
 }
 
 void add_ints(const float* largest, const Word* codes, IntScheme scheme, float scale,
               std::span<float> target) {
-  CodeBuffer buffer(target.size(), scheme.bits);
-  buffer.unpack(codes);
-  const float zero = scheme.zero();
-  const float step = 1 / scheme.range();
-  for (std::size_t first = 0; first < target.size(); first += scheme.block, ++largest) {
-    const auto block =
-        target.subspan(first, std::min<std::size_t>(scheme.block, target.size() - first));
-    const std::uint8_t* const in = buffer.bytes() + first;
-    for_each_vector(block.size(), [=, magnitude = *largest](auto d, std::size_t i) HWY_ATTR {
-      const hn::RebindToSigned<decltype(d)> di;
-      const hn::Rebind<std::uint8_t, decltype(d)> narrow;
-      prefetch_ahead(&block[i]);
-      const auto code = hn::ConvertTo(d, hn::PromoteTo(di, hn::LoadU(narrow, in + i)));
-      const auto normalised = hn::Mul(hn::Sub(code, hn::Set(d, zero)), hn::Set(d, step));
-      const auto added = hn::Mul(hn::Set(d, scale), hn::Mul(normalised, hn::Set(d, magnitude)));
-      hn::StoreU(hn::Add(hn::LoadU(d, &block[i]), added), d, &block[i]);
-    });
-  }
+  with_factor(scale, [&](auto scaled) HWY_ATTR {
+    if (scheme.bits == 2) return add_codes<2>(largest, codes, scheme.block, scaled, target);
+    if (scheme.bits == 4) return add_codes<4>(largest, codes, scheme.block, scaled, target);
+    add_codes<8>(largest, codes, scheme.block, scaled, target);
+  });
 }
 
 }  // namespace

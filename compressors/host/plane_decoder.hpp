@@ -2,6 +2,7 @@
 
 #include "compressors/formats/scheme.hpp"
 #include "compressors/host/bit_kernels.hpp"
+#include "core/prefetch.hpp"
 
 #include <gossip/compressor.hpp>
 
@@ -21,6 +22,7 @@ class PlaneDecoder final : public TileDecoder {
   void add(std::size_t first, float scale, std::span<float> tile) override {
     units_.broadcast(formats::field<float>(message_, 0), format_.block, first, tile.size());
     const auto* const words = formats::field<formats::Word>(message_, format_.group_offset(first));
+    prefetch_message(words, format_.planes);
     if (format_.planes == 1) {
       simd::add_signs(words, units_, scale, tile);
     } else {

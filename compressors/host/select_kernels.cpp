@@ -1,5 +1,7 @@
 #include "compressors/host/select_kernels.hpp"
 
+#include "compressors/formats/sparse.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compressors/host/select_kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -12,8 +14,7 @@ namespace {
 
 template <class D>
 HWY_INLINE auto is_above(D d, const float* values, std::int32_t floor) {
-  const hn::RebindToSigned<D> di;
-  return hn::Gt(hn::BitCast(di, hn::Abs(hn::LoadU(d, values))), hn::Set(di, floor));
+  return hn::Gt(magnitude_keys(d, values), hn::Set(hn::RebindToSigned<D>(), floor));
 }
 
 std::size_t find_above(std::span<const float> values, std::int32_t floor, std::uint32_t first,
@@ -45,10 +46,14 @@ std::size_t find_above(std::span<const float> values, std::int32_t floor, std::u
 }
 
 std::size_t count_above(std::span<const float> values, std::int32_t floor) {
-  std::size_t count = 0;
-  for_each_vector(values.size(), [&](auto d, std::size_t i) HWY_ATTR {
-    count += hn::CountTrue(hn::RebindToSigned<decltype(d)>(), is_above(d, &values[i], floor));
-  });
+  const Integers di;
+  auto counts = hn::Zero(di);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(di) <= values.size(); i += hn::Lanes(di)) {
+    counts = hn::Sub(counts, hn::VecFromMask(di, is_above(Floats(), &values[i], floor)));
+  }
+  auto count = static_cast<std::size_t>(hn::GetLane(hn::SumOfLanes(di, counts)));
+  for (; i < values.size(); ++i) count += formats::magnitude_key(values[i]) > floor ? 1 : 0;
   return count;
 }
 

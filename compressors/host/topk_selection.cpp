@@ -62,6 +62,16 @@ void TopkSelection::observe(std::size_t first, std::span<const float> tile) {
   considered_ += found;
 }
 
+void TopkSelection::append(const TopkSelection& later) {
+  for (std::size_t i = 0; i < later.count_; ++i) {
+    if (count_ >= limit()) keep_top_k();
+    indices_[count_] = later.indices_[i];
+    values_[count_] = later.values_[i];
+    count_ += formats::magnitude_key(later.values_[i]) > floor_ ? 1 : 0;
+  }
+  considered_ += later.considered_;
+}
+
 bool TopkSelection::finish() {
   if (count_ < kept_) return false;
   keep_top_k();

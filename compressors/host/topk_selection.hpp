@@ -17,6 +17,8 @@ class TopkSelection {
 
   void begin(std::size_t kept, std::int32_t floor);
   void observe(std::size_t first, std::span<const float> tile);
+  /// Takes the candidates of a selection that began in the same way, and observed later tiles.
+  void append(const TopkSelection& later);
   /// Returns false if fewer than k values were above the floor. The caller must retry with a lower
   /// one.
   bool finish();

@@ -58,8 +58,8 @@ TEST_CASE("a variable-length message counts its actual bytes") {
 }
 
 TEST_CASE("results are bitwise identical for any number of threads") {
-  // The model is large enough for three threads, and a dense pass has to split one tensor.
-  const Problem problem = Problem::random({7, 0, 300'001, 513, 100'000, 0}, 2);
+  // Three threads have to share the large tensor, under any built-in compressor.
+  const Problem problem = Problem::random({7, 0, 400'001, 513, 10'000, 0}, 2);
   for (const SpecOr<Compressor>& compressor :
        std::vector<SpecOr<Compressor>>{"none", "fp16", "topk:0.01", "randk:0.01", "sign", "qsgd:4",
                                        std::make_shared<AboveMean>()}) {

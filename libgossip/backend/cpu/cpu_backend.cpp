@@ -1,12 +1,9 @@
-// A pass is fused by running all its stages on one tile before moving to the next. Each operand
-// then comes from memory once, and the stages after the first find it in the nearest cache.
 #include "compressors/host/half_kernels.hpp"
 #include "core/allocator.hpp"
 #include "core/fork.hpp"
 #include "core/thread_pool.hpp"
 #include "libgossip/backend/backend.hpp"
-#include "libgossip/backend/cpu/cpu_stages.hpp"
-#include "libgossip/backend/cpu/work_partition.hpp"
+#include "libgossip/backend/cpu/thread_context.hpp"
 
 #include <fmt/format.h>
 
@@ -15,66 +12,6 @@
 namespace gossip {
 namespace cpu {
 namespace {
-
-/// One thread's stage runners and scratch memory.
-class alignas(64) ThreadContext {
- public:
-  /// Creates the runners for a pass, and returns the finest granularity at which threads can share
-  /// it.
-  Granularity prepare(const Pass& pass, std::size_t thread) {
-    runners_.clear();
-    for (const Stage& stage : pass.stages()) runners_.push_back(runner_for(stage, thread));
-    Granularity granularity = Granularity::tiles;
-    each_runner([&](auto& runner) {
-      if constexpr (requires { runner.message; }) {
-        codec_of(*runner.message).reset_coders(thread);
-        granularity = std::max(granularity, codec_of(*runner.message).granularity());
-      }
-    });
-    return granularity;
-  }
-
-  void run(const Layout& layout, std::span<const Piece> pieces) {
-    for (const Piece& piece : pieces) {
-      const Tensor tensor = tensor_at(layout, piece.tensor);
-      each_runner([&](auto& runner) { runner.begin(tensor, scratch_); });
-      for_each_tile(piece.size, [&](std::size_t first, std::size_t count) {
-        each_runner([&](auto& runner) { runner.run(piece.first + first, count); });
-      });
-      if (piece.first + piece.size < tensor.size) continue;
-      for (Runner& runner : runners_) {
-        if (auto* const encode = std::get_if<EncodeRunner>(&runner)) encode->end(tensor);
-      }
-    }
-  }
-
-  /// Returns the result of `sum_squares`, with one value per tile.
-  [[nodiscard]] const std::vector<double>& squares() const { return squares_; }
-  void sum_squares(const Layout& layout, std::span<const Piece> pieces, const Sum& sum) {
-    squares_.clear();
-    TensorSum values;
-    for (const Piece& piece : pieces) {
-      values.bind(sum, tensor_at(layout, piece.tensor), scratch_);
-      for_each_tile(piece.size, [&](std::size_t first, std::size_t count) {
-        squares_.push_back(
-            simd::sum_of(simd::Norm::squares, values.tile(piece.first + first, count)));
-      });
-    }
-  }
-
- private:
-  static Tensor tensor_at(const Layout& layout, std::size_t index) {
-    return {index, layout.offset(index), layout.size(index)};
-  }
-  template <class Action>
-  void each_runner(const Action& action) {
-    for (Runner& runner : runners_) std::visit(action, runner);
-  }
-
-  Scratch scratch_{};
-  std::vector<Runner> runners_;
-  std::vector<double> squares_;
-};
 
 class CpuBackend final : public Backend {
  public:
@@ -114,12 +51,18 @@ class CpuBackend final : public Backend {
     Granularity granularity = Granularity::tiles;
     for (std::size_t thread = 0; thread < contexts_.size(); ++thread)
       granularity = contexts_[thread].prepare(pass, thread);
-    if (granularity == Granularity::model) {
-      contexts_.front().run(layout(), serial_.front());
-    } else {
-      const Partition& partition = granularity == Granularity::tiles ? by_tiles_ : by_tensors_;
-      thread_pool_->run(
-          [&](std::size_t thread) { contexts_[thread].run(layout(), partition[thread]); });
+    switch (granularity) {
+      case Granularity::tiles:
+        run(by_tiles_);
+        break;
+      case Granularity::ranges:
+        run(by_ranges_);
+        break;
+      case Granularity::tensors:
+        run(by_tensors_);
+        break;
+      case Granularity::model:
+        contexts_.front().run(layout(), serial_.front());
     }
     pass.clear();
   }
@@ -154,11 +97,29 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  void run(const Partition& partition) {
+    thread_pool_->run(
+        [&](std::size_t thread) { contexts_[thread].run(layout(), partition[thread]); });
+  }
+
+  void run(const TensorPartition& partition) {
+    for (const std::vector<Piece>& pieces : partition.shared) {
+      thread_pool_->run(
+          [&](std::size_t thread) { contexts_[thread].run_stages(layout(), pieces[thread]); });
+      thread_pool_->run([&](std::size_t thread) {
+        contexts_[thread].finish_shared(layout(), pieces[thread], contexts_);
+      });
+    }
+    run(partition.whole);
+  }
+
   Allocator allocator_;
   std::vector<ThreadContext> contexts_;
   Partition serial_ = partition_by_tiles(layout(), 1);
   // A tensor always goes to the same thread, because that thread's encoder caches its threshold.
-  Partition by_tensors_ = partition_by_tensors(layout(), contexts_.size());
+  TensorPartition by_ranges_ = partition_by_tensors(layout(), contexts_.size(), /*may_share=*/true);
+  TensorPartition by_tensors_ =
+      partition_by_tensors(layout(), contexts_.size(), /*may_share=*/false);
   Partition by_tiles_ = partition_by_tiles(layout(), contexts_.size());
   ForkSafePtr<ThreadPool> thread_pool_{new ThreadPool(contexts_.size())};
 };

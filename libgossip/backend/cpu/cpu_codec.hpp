@@ -6,7 +6,13 @@
 namespace gossip::cpu {
 
 /// The units in which threads can share the work on a message, from finest to coarsest.
-enum class Granularity { tiles, tensors, model };
+enum class Granularity {
+  tiles,
+  /// Threads can share a tensor, but must meet before they finish it. See `RangeEncoder`.
+  ranges,
+  tensors,
+  model
+};
 
 class CpuCodec final : public Codec {
  public:
@@ -14,6 +20,9 @@ class CpuCodec final : public Codec {
       : Codec(std::move(shared), layout), coders_(threads) {}
 
   [[nodiscard]] Granularity granularity() const { return granularity_; }
+  /// Returns the scheme if the message simply holds every element.
+  [[nodiscard]] const std::optional<formats::DenseScheme>& dense() const { return dense_; }
+  [[nodiscard]] bool is_sparse() const { return is_sparse_; }
 
   /// The stages of a pass are interleaved, so each needs its own coder on each thread.
   TileEncoder& next_encoder(std::size_t thread) {
@@ -43,10 +52,17 @@ class CpuCodec final : public Codec {
     Pool<TileDecoder> decoders;
   };
 
-  // If lengths vary, a tensor's offset in the message depends on all the tensors before it.
-  Granularity granularity_ = !fixed_size()                             ? Granularity::model
-                             : compressors::dense_scheme(compressor()) ? Granularity::tiles
-                                                                       : Granularity::tensors;
+  [[nodiscard]] Granularity find_granularity() const {
+    // If lengths vary, a tensor's offset in the message depends on all the tensors before it.
+    if (!fixed_size()) return Granularity::model;
+    if (!compressors::is_built_in(compressor())) return Granularity::tensors;
+    return dense_ || compressors::is_blockwise(compressor()) ? Granularity::tiles
+                                                             : Granularity::ranges;
+  }
+
+  std::optional<formats::DenseScheme> dense_ = compressors::dense_scheme(compressor());
+  bool is_sparse_ = compressor().traits().sparse;
+  Granularity granularity_ = find_granularity();
   std::vector<Coders> coders_;
 };
 

@@ -4,6 +4,7 @@
 #include "core/vector_kernels.hpp"
 #include "libgossip/backend/cpu/cpu_codec.hpp"
 #include "libgossip/backend/cpu/optimizer_kernels.hpp"
+#include "libgossip/backend/cpu/prefetcher.hpp"
 
 #include <array>
 #include <atomic>
@@ -48,8 +49,21 @@ struct Tensor {
 struct Scratch {
   using Tile = std::array<float, tile_size>;
 
-  Tile sum;
+  alignas(cache_line) Tile sum;
   std::array<Tile, Sum::max_terms> widened_terms;
+  Prefetcher prefetcher;
+
+  /// Has the tensor's part of each vector prefetched.
+  void prefetch(const Tensor& tensor, std::initializer_list<Vector> vectors) {
+    if (!prefetcher.is_enabled()) return;
+    for (const Vector vector : vectors) {
+      if (const std::uint16_t* halves = tensor.halves_in(vector).data) {
+        prefetcher.add(halves);
+      } else {
+        prefetcher.add(tensor.in(vector));
+      }
+    }
+  }
 };
 
 /// Evaluates a Sum on the tiles of one tensor.
@@ -61,6 +75,7 @@ class TensorSum final : public TileSource {
     for (const auto& [scale, vector] : std::span(sum.terms, sum.count)) {
       if (const float* values = tensor.in(vector))
         terms_[count_++] = {scale, values, tensor.halves_in(vector)};
+      scratch.prefetch(tensor, {vector});
     }
   }
 
@@ -102,7 +117,8 @@ class TensorSum final : public TileSource {
 };
 
 // A runner executes one stage. `begin` is called for each tensor, and then `run` for each of its
-// tiles. An EncodeRunner also needs `end` after the tensor's last tile.
+// tiles. An EncodeRunner also needs `finish` after the thread's last tile, and then `close` on the
+// thread that has the tensor's last tile.
 
 struct AssignRunner {
   const stages::Assign* stage;
@@ -114,6 +130,7 @@ struct AssignRunner {
     sum.bind(stage->sum, tensor, scratch);
     target = tensor.in(stage->target);
     where = tensor.in(stage->where);
+    scratch.prefetch(tensor, {stage->target, stage->where});
   }
   void run(std::size_t first, std::size_t count) {
     if (where == nullptr) return sum.evaluate(first, {target + first, count});
@@ -130,6 +147,7 @@ struct SgdRunner {
   void begin(const Tensor& next, Scratch& scratch) {
     tensor = next;
     g.bind(stage->g, tensor, scratch);
+    if (!g.is_absent()) scratch.prefetch(tensor, {stage->target, stage->z, stage->m});
     const TensorOptions own = stage->tensor_options[tensor.index];
     settings = {stage->lr * own.lr_factor, own.weight_decay, own.momentum, stage->nesterov,
                 stage->gradient_weight};
@@ -150,6 +168,7 @@ struct AdamRunner {
   void begin(const Tensor& next, Scratch& scratch) {
     tensor = next;
     g.bind(stage->g, tensor, scratch);
+    if (!g.is_absent()) scratch.prefetch(tensor, {stage->target, stage->z, stage->m, stage->v});
     const TensorOptions own = stage->tensor_options[tensor.index];
     settings = {stage->lr * own.lr_factor, own.weight_decay, own.adam_decays(stage->decoupled),
                 stage->corrections[tensor.index], stage->gradient_weight};
@@ -166,7 +185,10 @@ struct FlowRunner {
   const stages::Flow* stage;
   Tensor tensor{};
 
-  void begin(const Tensor& next, Scratch& /*scratch*/) { tensor = next; }
+  void begin(const Tensor& next, Scratch& scratch) {
+    tensor = next;
+    scratch.prefetch(tensor, {stage->z, stage->in, stage->out});
+  }
   void run(std::size_t first, std::size_t count) const {
     simd::add_flow({tensor.in(stage->z, first), count}, tensor.in(stage->in, first),
                    tensor.in(stage->out, first), stage->weights);
@@ -191,8 +213,9 @@ struct EncodeRunner {
   void run(std::size_t first, std::size_t count) {
     encoder->observe(first, sum.tile(first, count));
   }
-  void end(const Tensor& tensor) {
-    const std::size_t length = tensor.size == 0 ? 0 : encoder->finish(sum);
+  /// Returns the length of the tensor's part.
+  std::size_t finish(const Tensor& tensor) { return tensor.size == 0 ? 0 : encoder->finish(sum); }
+  void close(const Tensor& tensor, std::size_t length) {
     message->codec->close_part(message->bytes.as(), tensor.index, length, offset);
     if (tensor.index + 1 == message->codec->tensors()) message->size = offset;
   }
@@ -208,13 +231,21 @@ struct DecodeRunner {
   std::size_t offset = message->codec->first_offset();
   float* target = nullptr;
 
-  void begin(const Tensor& tensor, Scratch& /*scratch*/) {
+  void begin(const Tensor& tensor, Scratch& scratch) {
     if (tensor.size == 0) return;
     offset = tensor.start_in(*message, offset);
     target = tensor.in(stage->target);
     const auto bytes = message->bytes.as().first(size);
-    decoder->begin(tensor.size, message->codec->next_part(bytes, tensor.index, offset),
-                   tensor.origin_in(*message));
+    const CpuCodec& codec = codec_of(*message);
+    const std::span<const std::byte> part = codec.next_part(bytes, tensor.index, offset);
+    decoder->begin(tensor.size, part, tensor.origin_in(*message));
+    if (!codec.is_sparse()) scratch.prefetcher.add(target);
+    // The other messages are small, and their decoders prefetch them.
+    if (const auto& dense = codec.dense(); dense && dense->rounding) {
+      scratch.prefetcher.add(formats::field<std::uint16_t>(part.data(), 0));
+    } else if (dense) {
+      scratch.prefetcher.add(formats::field<float>(part.data(), 0));
+    }
   }
   void run(std::size_t first, std::size_t count) const {
     decoder->add(first, stage->scale, {target + first, count});
@@ -238,9 +269,10 @@ struct WidenRunner {
   Halves halves{};
   float* master = nullptr;
 
-  void begin(const Tensor& tensor, Scratch& /*scratch*/) {
+  void begin(const Tensor& tensor, Scratch& scratch) {
     halves = tensor.halves_in(stage->halves);
     master = tensor.in(stage->master);
+    if (halves.data != nullptr) scratch.prefetch(tensor, {stage->halves, stage->master});
   }
   void run(std::size_t first, std::size_t count) const {
     if (halves.data == nullptr) return;

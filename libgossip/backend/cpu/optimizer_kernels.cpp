@@ -1,6 +1,5 @@
 #include "libgossip/backend/cpu/optimizer_kernels.hpp"
 
-#include <array>
 #include <cfloat>
 
 #undef HWY_TARGET_INCLUDE
@@ -26,13 +25,10 @@ template <Momentum Kind>
 void local_step(std::span<float> target, const float* z, const float* g, float* m,
                 const SgdSettings settings) {
   for_each_vector(target.size(), [=](auto d, std::size_t i) HWY_ATTR {
-    prefetch_ahead(z + i);
-    prefetch_ahead(g + i);
     auto direction = hn::Add(hn::Mul(hn::Set(d, settings.gradient_weight), hn::LoadU(d, g + i)),
                              hn::Mul(hn::Set(d, settings.weight_decay), hn::LoadU(d, z + i)));
     const auto before = hn::LoadU(d, &target[i]);
     if constexpr (Kind != Momentum::none) {
-      prefetch_ahead(m + i);
       const auto beta = hn::Set(d, settings.momentum);
       const auto velocity = flushed(d, hn::Add(hn::Mul(beta, hn::LoadU(d, m + i)), direction));
       hn::StoreU(velocity, d, m + i);
@@ -53,9 +49,6 @@ void sgd_step(std::span<float> target, const float* z, const float* g, float* m,
 void adam_step(std::span<float> target, const float* z, const float* g, float* m, float* v,
                const AdamSettings& settings) {
   for_each_vector(target.size(), [=](auto d, std::size_t i) HWY_ATTR {
-    for (const float* operand : std::array<const float*, 4>{z, g, m, v}) {
-      prefetch_ahead(operand + i);
-    }
     const auto update_mean = [d](float* mean, float decay, auto sample) HWY_ATTR {
       const auto old = hn::LoadU(d, mean);
       const auto moved = flushed(d, hn::Add(old, hn::Mul(hn::Set(d, decay), hn::Sub(sample, old))));
@@ -78,16 +71,21 @@ void adam_step(std::span<float> target, const float* z, const float* g, float* m
 }
 
 void add_flow(std::span<float> z, const float* in, const float* out, FlowWeights weights) {
-  for_each_vector(z.size(), [=](auto d, std::size_t i) HWY_ATTR {
-    prefetch_ahead(in + i);
-    prefetch_ahead(out + i);
-    const auto value = hn::LoadU(d, &z[i]);
-    const auto flow = [&](const float* copy, FlowWeight weight) HWY_ATTR {
-      const auto excess = hn::Sub(hn::LoadU(d, copy + i), hn::Mul(hn::Set(d, weight.y), value));
-      return hn::Mul(hn::Set(d, weight.share), excess);
-    };
-    hn::StoreU(hn::Add(value, hn::Sub(flow(in, weights.in), flow(out, weights.out))), d, &z[i]);
-  });
+  const auto add = [=](const auto& in_weighted, const auto& out_weighted) HWY_ATTR {
+    for_each_vector(z.size(), [=](auto d, std::size_t i) HWY_ATTR {
+      const auto value = hn::LoadU(d, &z[i]);
+      const auto flow = [&](const float* copy, float share, auto weighted) HWY_ATTR {
+        return hn::Mul(hn::Set(d, share), hn::Sub(hn::LoadU(d, copy + i), weighted));
+      };
+      const auto net = hn::Sub(flow(in, weights.in.share, in_weighted(d, value)),
+                               flow(out, weights.out.share, out_weighted(d, value)));
+      hn::StoreU(hn::Add(value, net), d, &z[i]);
+    });
+  };
+  if (weights.in.y == weights.out.y) {
+    return with_factor(weights.in.y, [&](const auto& both) HWY_ATTR { add(both, both); });
+  }
+  add(times(weights.in.y), times(weights.out.y));
 }
 
 float largest_magnitude(std::span<const float> values) { return largest_magnitude_in(values); }
