@@ -18,6 +18,8 @@ struct Request {
   int steps = 0;  // If this is 0, the benchmark chooses.
   int threads = 1;
   std::string device = "auto";
+  /// If false, `step` times a method without overlap only if it cannot overlap.
+  bool with_blocking = true;
 
   [[nodiscard]] Device device_of(const Communicator& world) const {
     return choose_device(device, world.local_rank());
@@ -38,6 +40,6 @@ struct Request {
 
 using Benchmark = void(Communicator& world, const Request& request, Table& table);
 Benchmark step_benchmark, device_step_benchmark, kernels_benchmark, overlap_benchmark,
-    scaling_benchmark;
+    scaling_benchmark, threads_benchmark;
 
 }  // namespace gossip::bench

@@ -39,12 +39,27 @@ class LocalSgd {
     }
   }
 
+  /// Moves the memory of a step and of two more vectors. See `plain_traffic`.
+  void move_memory_in_plain_loop(int rewritten) {
+    const Layout& layout = backend_->layout();
+    for (Buffer& vector : vectors_) {
+      if (vector.data() == nullptr) vector = backend_->allocate(layout.bytes());
+    }
+    workload_.next_gradient(tensors_);
+    for (std::size_t i = 0; i < layout.tensors(); ++i) {
+      const auto part = [&](const Buffer& vector) { return flat(vector).at(i, layout.offset(i)); };
+      plain_traffic(tensors_.values().at(i, 0), tensors_.gradients()[i], part(momentum_),
+                    part(vectors_[0]), part(vectors_[1]), layout.size(i), rewritten);
+    }
+  }
+
  private:
   Workload& workload_;
   float lr_;
   std::unique_ptr<Backend> backend_;
   Tensors tensors_;
   Buffer momentum_ = backend_->allocate(backend_->layout().bytes());
+  std::array<Buffer, 2> vectors_;
   Pass pass_;
 };
 

@@ -1,5 +1,6 @@
 #include "bench/benchmarks.hpp"
 #include "bench/workload.hpp"
+#include "core/vector_kernels.hpp"
 #include "system/job.hpp"
 
 #include <CLI/CLI.hpp>
@@ -15,6 +16,7 @@ struct Invocation {
   bool json_lines = false;
   bench::Request request;
   std::optional<std::int64_t> workers;
+  std::string instruction_set;
   std::string help;
 };
 
@@ -41,6 +43,11 @@ Invocation parse(int argc, char** argv) {
         ->check(CLI::IsMember({"heavy-tailed", "equal", "jumping"}));
     command->add_option("--threads", request.threads, "CPU threads per worker")
         ->check(CLI::Range(1, max_threads));
+    command->add_flag("!--no-blocking", request.with_blocking,
+                      "Leave out the blocking form of each step");
+    command->add_option(
+        "--instruction-set", invocation.instruction_set,
+        "Instruction set of the CPU kernels, such as AVX2; the default is the best");
     CLI::Option* json = command->add_flag("--json", invocation.json, "Print JSON");
     command
         ->add_flag("--json-lines", invocation.json_lines,
@@ -66,6 +73,9 @@ Invocation parse(int argc, char** argv) {
       bench::kernels_benchmark, {"resnet50"}, {});
   add("overlap", "Compare blocking and overlapped steps when compute takes as long as the transfer",
       bench::overlap_benchmark, {"resnet20"}, {"sgp"});
+  add("threads", "Compare a step on several threads (2 by default) with one on a single thread",
+      bench::threads_benchmark, {"resnet50", "flat:25557032"},
+      {"sgp", "choco/topk:0.01", "choco/randk:0.01", "choco/sign", "choco/qsgd:4", "choco/int4"});
   add("scaling", "Measure time and memory per parameter, relative to the first model",
       bench::scaling_benchmark, {"resnet50", "flat:25557032:10000", "flat:255570320:161"},
       {"sgp", "choco/topk:0.01", "choco/sign"});
@@ -97,6 +107,8 @@ int main(int argc, char** argv) {
     int workers = 1;
     job.propagate_errors([&] {
       invocation = parse(argc, argv);
+      if (!invocation.instruction_set.empty())
+        simd::use_instruction_set(invocation.instruction_set);
       choose_device(invocation.request.device, 0);
       workers = job.count_workers(invocation.workers);
       for (const std::string& model : invocation.request.models) bench::tensor_sizes(model);

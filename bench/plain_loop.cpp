@@ -10,4 +10,14 @@ void plain_sgd(float* __restrict z, const float* __restrict g, float* __restrict
   }
 }
 
+void plain_traffic(float* __restrict z, const float* __restrict g, float* __restrict m,
+                   float* __restrict a, float* __restrict b, std::size_t size, int rewritten) {
+  for (std::size_t i = 0; i < size; ++i) {
+    m[i] = g[i] - m[i];
+    z[i] += a[i] - b[i];
+    if (rewritten > 0) a[i] = -a[i];
+    if (rewritten > 1) b[i] = -b[i];
+  }
+}
+
 }  // namespace gossip::bench

@@ -2,11 +2,16 @@
 
 #include <cstddef>
 
+// These loops are compiled with `-O3 -march=native`.
 namespace gossip::bench {
 
-/// Takes one SGD step. It is compiled with `-O3 -march=native`, so it runs only on CPUs like the
-/// one that built it.
+/// Takes a step of SGD with momentum, as anybody would write it.
 void plain_sgd(float* z, const float* g, float* m, std::size_t size, float lr, float momentum,
                float weight_decay);
+
+/// Reads g and the two vectors a and b, and rewrites z, m and the first `rewritten` of those two.
+/// It computes next to nothing, so no step with that memory traffic can be much faster.
+void plain_traffic(float* z, const float* g, float* m, float* a, float* b, std::size_t size,
+                   int rewritten);
 
 }  // namespace gossip::bench

@@ -56,18 +56,19 @@ class Stopwatch {
   std::vector<double> seconds_;
 };
 
-/// Collective. Times two calls alternately, so that both see the same load on the machine.
-template <class First, class Second>
-std::pair<Timing, Timing> time_in_turns(Communicator& world, int steps, const First& first,
-                                        const Second& second) {
+/// Collective. Times the calls in turns, so that all see the same load on the machine.
+template <class... Calls>
+std::array<Timing, sizeof...(Calls)> time_in_turns(Communicator& world, int steps,
+                                                   const Calls&... calls) {
   const int turns = std::min(steps, 4);
-  Stopwatch first_watch(world);
-  Stopwatch second_watch(world);
+  std::vector<Stopwatch> watches(sizeof...(Calls), Stopwatch(world));
   for (int turn = 0; turn < turns; ++turn) {
-    first_watch.time(steps / turns, first);
-    second_watch.time(steps / turns, second);
+    auto watch = watches.begin();
+    ((watch++)->time(steps / turns, calls), ...);
   }
-  return {first_watch.result(), second_watch.result()};
+  std::array<Timing, sizeof...(Calls)> timings;
+  std::ranges::transform(watches, timings.begin(), &Stopwatch::result);
+  return timings;
 }
 
 }  // namespace gossip::bench
