@@ -29,6 +29,8 @@ struct TransferBuffer {
   std::size_t room = 0;
   /// If true, the transfer uses the large chunks that suit CUDA-aware MPI. Both ends must agree.
   bool large_chunks = false;
+  /// The size of a message that this one announces, and that the receiver reads in shared memory.
+  std::size_t announced_bytes = 0;
 };
 
 }  // namespace gossip

@@ -93,7 +93,7 @@ else()
 endif()
 
 # The transport's suite again, on real ranks, and what only they can show.
-add_executable(test_mpi libgossip/mpi_main.cpp libgossip/mpi_test.cpp)
+add_executable(test_mpi libgossip/mpi_main.cpp libgossip/mpi_test.cpp libgossip/shared_window_test.cpp)
 gossip_configure(test_mpi)
 target_link_libraries(test_mpi PRIVATE tests_of_transports test_support gossip::gossip MPI::MPI_CXX)
 

@@ -15,21 +15,11 @@ namespace fs = std::filesystem;
 
 Json RunIdentifier::describe(const Settings& settings,
                              const std::optional<ResolvedOptions>& resolved) const {
-  static const std::set<std::string_view> housekeeping{"out",
-                                                       "overwrite",
-                                                       "resume",
-                                                       "requeue",
-                                                       "timeout",
-                                                       "failure-timeout",
-                                                       "checkpoint-every",
-                                                       "keep-checkpoints",
-                                                       "keep-at-end",
-                                                       "loader-threads",
-                                                       "cuda-aware-mpi",
-                                                       "force-cuda-aware-mpi",
-                                                       "trace-parameters",
-                                                       "timeline",
-                                                       "sgp-log"};
+  static const std::set<std::string_view> housekeeping{
+      "out",           "overwrite",        "resume",           "requeue",
+      "timeout",       "failure-timeout",  "checkpoint-every", "keep-checkpoints",
+      "keep-at-end",   "loader-threads",   "cuda-aware-mpi",   "force-cuda-aware-mpi",
+      "shared-memory", "trace-parameters", "timeline",         "sgp-log"};
   Json texts;
   for (const Setting& setting : table_) {
     if (!housekeeping.contains(setting.key)) texts[setting.key] = setting.text(settings);

@@ -65,6 +65,7 @@ Method methods::choco(Spec& /*spec*/) {
           .uses_copies = true,
           .uses_stepsize = true,
           .tolerated_loss = Compressor::Loss::heavy,
+          .can_share_memory = true,
           .check = require_period,
           .make = construct<Choco>()};
 }

@@ -141,6 +141,7 @@ RingAllReduce Context::make_ring(std::size_t flag_bytes, std::optional<DataType>
 }
 
 Communicator& Context::workers() { return channels_.workers; }
+bool Context::has_shared_window() const { return channels_.window != nullptr; }
 std::optional<int> Context::probe() { return channels_.data.probe(); }
 void Context::recycle(Message& message) { model_backend_.recycle(message); }
 void Context::free_recycled() { model_backend_.free_recycled(); }

@@ -1,5 +1,6 @@
 #include "compressors/built_in.hpp"
 #include "libgossip/algorithms/built_in.hpp"
+#include "libgossip/exchange/shared_window.hpp"
 
 #include <gossip/experimental/encoder.hpp>
 
@@ -26,6 +27,17 @@ void Encoder::prepare(Message& message, std::int64_t round, bool lossless) {
   // Tensors keep their number in the model, so their random draws do not depend on the buckets.
   context_.model_backend_.prepare_message(
       message, codec(lossless), {seed_, context_.plan.worker, round, context_.bucket.first()});
+}
+
+void Encoder::place(Message& message, std::int64_t round, bool lossless) {
+  SharedWindow* const window = context_.channels_.window.get();
+  if (window == nullptr) return;
+  if (!lossless) {
+    const Buffer slot = window->acquire(context_.channels_.data, {"gossip round", round});
+    message = {.codec = codec_, .bytes = slot, .origin = {}, .window = window};
+  } else if (message.window != nullptr) {
+    message = {};  // An uncompressed message would not fit.
+  }
 }
 
 void Encoder::encode(Message& message, std::int64_t round, const Sum& value, bool lossless) {

@@ -3,7 +3,7 @@
 namespace gossip {
 
 PushSum::PushSum(Context& own_context, bool in_place) : Algorithm(own_context) {
-  const int slots = plan.options.staleness + (in_place ? 1 : 2);
+  const int slots = plan.options.staleness + (in_place && !context.has_shared_window() ? 1 : 2);
   for (int slot = 0; slot < slots; ++slot) rounds_.push_back({context.make_exchange()});
   const bool extrapolates = plan.options.extrapolate && plan.overlap;
   if (extrapolates) last_step_ = context.vector("last_step", Lifetime::scratch);
@@ -36,6 +36,7 @@ void PushSum::start_next(const Sum& extrapolation) {
 }
 
 void PushSum::send(Round& round, std::int64_t number, const Sum& value, double weight) {
+  encoder.place(round.sent, number, is_lossless(number));
   encoder.encode(round.sent, number, value, is_lossless(number));
   round.exchange.start(context.neighbours(number), {&round.sent, 1}, weight);
 }

@@ -108,6 +108,7 @@ Method methods::sgp(Spec& /*spec*/) {
           .can_extrapolate = true,
           .takes_outer_optimizer = true,
           .takes_int8 = true,
+          .can_share_memory = true,
           .check = require_self_weight_if_stale,
           .make = construct<Sgp>()};
 }
@@ -118,6 +119,7 @@ Method methods::dpsgd(Spec& /*spec*/) {
           .can_extrapolate = true,
           .takes_outer_optimizer = true,
           .takes_int8 = true,
+          .can_share_memory = true,
           .check = require_doubly_stochastic,
           .make = construct<Sgp>()};
 }

@@ -13,6 +13,8 @@ struct Channels {
   /// Only the bits on this channel count as the algorithm's.
   Channel data;
   Channel control;
+  /// It is null if messages are copied.
+  std::shared_ptr<SharedWindow> window{};
 };
 
 /// What the contexts of one rank share. All of it outlives a change of plan.

@@ -83,6 +83,7 @@ std::string Gossiper::describe() const {
       : progresses_in_background() ? "transfers progress in the background"
                                    : "transfers progress only in step() and progress(), because "
                                      "MPI was started without MPI_THREAD_MULTIPLE");
+  if (replica_->has_shared_window()) text += "\nthe peers read each message in shared memory";
   if (const std::size_t bytes = replica_->tensors().master_bytes(); bytes > 0) {
     text += fmt::format("\nthe float32 master of the 16-bit weights takes another {}",
                         format_bytes(static_cast<double>(bytes)));

@@ -15,6 +15,11 @@ std::string to_string(const Purpose& purpose) {
   return fmt::format("{} {}", purpose.activity, purpose.round);
 }
 
+void ManagedTransport::wait_until(const std::function<bool()>& /*condition*/, int /*peer*/,
+                                  const Purpose& /*purpose*/) {
+  throw Error(fmt::format("{} does not allow shared memory", name()));
+}
+
 double ManagedTransport::now() const { return steady_seconds(); }
 
 double steady_seconds() {
@@ -52,7 +57,7 @@ std::optional<int> Group::rank_of(int transport_rank) const {
 }
 
 Transfer Channel::send(int peer, TransferBuffer buffer) {
-  const std::uint64_t bits = 8 * buffer.bytes.size();
+  const std::uint64_t bits = 8 * (buffer.bytes.size() + buffer.announced_bytes);
   Transfer transfer = post(Direction::send, peer, std::move(buffer));
   bits_sent_ += bits;
   transport_->bits_sent += bits;
@@ -68,10 +73,11 @@ Transfer Channel::post(Direction direction, int peer, TransferBuffer buffer) {
   const Route route{direction, group_->transport_rank(peer), id_};
   buffer.large_chunks = large_chunks_;
   const double start = transport_->observer ? transport_->now() : 0;
+  const std::size_t announced_bytes = buffer.announced_bytes;
   Transfer transfer(transport_, transport_->post(route, std::move(buffer)));
   if (transport_->observer)
     transfer.activity_ = {direction == Direction::send ? "send" : "receive", start, start,
-                          route.peer};
+                          route.peer, announced_bytes};
   return transfer;
 }
 
@@ -90,6 +96,15 @@ bool Channel::poll(Transfer& transfer, Purpose purpose) {
   return true;
 }
 
+void Channel::wait_until(const std::function<bool()>& condition, int peer, const Purpose& purpose) {
+  const int rank = group_->transport_rank(peer);
+  const double start = transport_->now();
+  transport_->wait_until(condition, rank, purpose);
+  const double end = transport_->now();
+  seconds_waited_ += end - start;
+  if (transport_->observer) transport_->observer({"wait", start, end, rank});
+}
+
 std::size_t Channel::wait(Transfer& transfer, const Purpose& purpose) {
   const Transfer ending = std::move(transfer);
   if (!ending.transport_) return 0;
@@ -101,7 +116,7 @@ std::size_t Channel::wait(Transfer& transfer, const Purpose& purpose) {
     transport_->observer({"wait", start, end, posted.peer});
     transport_->observer({purpose.round < 0 ? "collective" : posted.name, posted.start,
                           std::max(posted.start, transport_->end_time(ending.handle_)), posted.peer,
-                          bytes});
+                          posted.bytes + bytes});
   }
   return bytes;
 }

@@ -88,6 +88,10 @@ class ManagedTransport {
   [[nodiscard]] virtual bool needs_expected_messages() const { return false; }
   /// Returns true if two workers that exchange messages should post their receives first.
   [[nodiscard]] virtual bool prefers_receives_first() const { return false; }
+  /// Returns true if the workers are processes that may read each other's memory on one host.
+  [[nodiscard]] virtual bool allows_shared_memory() const { return false; }
+  /// Waits as `wait` does, for something that `peer` does in shared memory.
+  virtual void wait_until(const std::function<bool()>& condition, int peer, const Purpose& purpose);
   virtual void set_timeout(double seconds) = 0;
   [[nodiscard]] virtual double timeout() const = 0;
   [[nodiscard]] virtual double now() const;
@@ -221,6 +225,8 @@ class Channel {
   std::size_t wait(Transfer& transfer, const Purpose& purpose);
   /// Returns true if the transfer has finished. After the timeout it throws as `wait` would.
   bool poll(Transfer& transfer, Purpose purpose);
+  /// See `ManagedTransport::wait_until`.
+  void wait_until(const std::function<bool()>& condition, int peer, const Purpose& purpose);
 
   [[nodiscard]] std::uint64_t bits_sent() const { return bits_sent_; }
   [[nodiscard]] double seconds_waited() const { return seconds_waited_; }

@@ -54,6 +54,8 @@ std::span<const OptionEntry> option_table() {
      "Pass GPU buffers directly to Open MPI 5 or MPICH, if it reports CUDA support", {}, nullptr, /*per_rank=*/true},
     {"force_cuda_aware_mpi", &O::force_cuda_aware_mpi, gossip, "",
      "Pass GPU buffers directly to any MPI; one without CUDA support will crash", {}, nullptr, /*per_rank=*/true},
+    {"shared_memory", &O::shared_memory, gossip, "",
+     "Read the peers' messages in place, if all workers are on the CPUs of one host", {}, nullptr, /*per_rank=*/true},
 
     {"extrapolate", &O::extrapolate, training, "",
      "Send the parameters one local step ahead, to offset the delay of overlap"},

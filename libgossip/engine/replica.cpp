@@ -1,7 +1,9 @@
 #include "libgossip/engine/replica.hpp"
 
+#include "compressors/built_in.hpp"
 #include "libgossip/config/config.hpp"
 #include "libgossip/engine/planner.hpp"
+#include "libgossip/exchange/shared_window.hpp"
 
 #include <gossip/capture.hpp>
 #include <gossip/error.hpp>
@@ -16,6 +18,14 @@ Communicator every_nth(const Communicator& world, int first, int stride, int cou
   std::vector<int> ranks(count);
   for (int i = 0; i < count; ++i) ranks[i] = first + i * stride;
   return subgroup(world, ranks);
+}
+
+/// Returns true if the plan keeps the rule of a SharedWindow, and its messages have a known size.
+bool suits_shared_window(const Plan& plan) {
+  const Options& options = plan.options;
+  return plan.method->can_share_memory && plan.workers > 1 && plan.buckets == 1 && !plan.outer &&
+         options.staleness == 0 && !continues_on_failure(options) &&
+         compressors::is_built_in(*plan.compressor);
 }
 
 }  // namespace
@@ -108,6 +118,15 @@ void Replica::connect(const Plan& first_plan, const BackendRequest& request) {
         cuts_whole_model ? group_->first_tensor() : 0);
     monitor_.emplace(*backend_, first_plan, world_.rank(), step_.number);
   });
+  if (suits_shared_window(first_plan) && transport().thread_level() >= 0) open_window(first_plan);
+}
+
+void Replica::open_window(const Plan& first_plan) {
+  const Communicator& workers = channels_->workers;
+  const bool is_wanted = options_.shared_memory && transport().allows_shared_memory() &&
+                         !backend_->device().is_cuda() && workers.local_size() == workers.size();
+  const Codec codec(first_plan.compressor, model_->whole.backend().layout());
+  channels_->window = SharedWindow::create(workers, codec.capacity(), is_wanted);
 }
 
 void Replica::activate(std::shared_ptr<const Plan> next) {

@@ -73,6 +73,7 @@ class Replica {
   [[nodiscard]] Tensors& tensors() { return *tensors_; }
   /// In a node group this is the rank's slice of `tensors()`.
   [[nodiscard]] Model& model() { return *model_; }
+  [[nodiscard]] bool has_shared_window() const { return channels_->window != nullptr; }
   [[nodiscard]] std::int64_t steps_taken() const { return step_.number; }
 
   /// In a Mixer only SlowMo reads this, and any constant gives it the same result.
@@ -88,6 +89,8 @@ class Replica {
 
   /// Collective. Opens the channels, and cuts this rank's tensors into buckets.
   void connect(const Plan& first_plan, const BackendRequest& request);
+  /// Collective. Lets the workers read each other's messages in place, if they share a host.
+  void open_window(const Plan& first_plan);
   /// Collective. Builds a plan in operation around the current state.
   void activate(std::shared_ptr<const Plan> next);
   /// Runs `work`, which dismantles the plan in operation. If it throws, later calls report `error`.

@@ -1,5 +1,6 @@
 #include "libgossip/backend/backend.hpp"
 #include "libgossip/comm/transport.hpp"
+#include "libgossip/exchange/shared_window.hpp"
 
 #include <gossip/experimental/exchange.hpp>
 
@@ -30,30 +31,48 @@ void Exchange::open(const Message& sent) {
     const auto [peer, weight] = neighbours_.in[i];
     received_[i].peer = peer;
     received_[i].weight = weight;
-    backend_->prepare_message(received_[i].message, *sent.codec,
-                              {sent.origin.seed, peer, round_, sent.origin.tensor});
+    Message& message = received_[i].message;
+    const MessageOrigin origin{sent.origin.seed, peer, round_, sent.origin.tensor};
+    if (sent.window != nullptr) {
+      message = {sent.codec, sent.window->message_of(peer), sent.size, origin, {}, sent.window};
+    } else {
+      if (message.window != nullptr) message = {};
+      backend_->prepare_message(message, *sent.codec, origin);
+    }
   }
 }
 
 void Exchange::start(const Neighbourhood& neighbours, std::span<const Message> messages,
                      std::optional<double> header) {
   neighbours_ = neighbours;
-  open(messages.front());
+  header_.as<double>()[0] = header.value_or(0);
   has_waited_ = false;
-
-  channel_->post_both([&] { post_sends(messages, header); },
+  const Message& sent = messages.front();
+  if (sent.window != nullptr) sent.window->publish(neighbours_.out);
+  open(sent);
+  if (sent.window != nullptr) return post_announcements(sent.size);
+  channel_->post_both([&] { post_sends(messages, header.has_value()); },
                       [&] { post_receives(header.has_value()); });
 }
 
-void Exchange::post_sends(std::span<const Message> messages, std::optional<double> header) {
-  header_.as<double>()[0] = header.value_or(0);
+void Exchange::post_announcements(std::size_t bytes) {
+  for (const Share& out : neighbours_.out) {
+    sends_.push_back(channel_->send(out.peer, {.bytes = header_, .announced_bytes = bytes}));
+  }
+  for (std::size_t i = 0; i < neighbours_.in.size(); ++i) {
+    incoming_[i].header_transfer = channel_->receive(
+        neighbours_.in[i].peer, {.bytes = incoming_[i].header, .announced_bytes = bytes});
+  }
+}
+
+void Exchange::post_sends(std::span<const Message> messages, bool with_header) {
   TransferBuffer payload;
   for (std::size_t i = 0; i < neighbours_.out.size(); ++i) {
     if (i < messages.size()) {
       payload = backend_->outbound(messages[i].bytes.slice(0, messages[i].size));
       payload.room = messages[i].bytes.size();
     }
-    if (header) sends_.push_back(channel_->send(neighbours_.out[i].peer, {header_}));
+    if (with_header) sends_.push_back(channel_->send(neighbours_.out[i].peer, {header_}));
     sends_.push_back(channel_->send(neighbours_.out[i].peer, payload));
   }
 }
@@ -86,6 +105,7 @@ std::span<const PeerMessage> Exchange::receive() {
     Incoming& in = incoming_[i];
     channel_->wait(in.header_transfer, purpose());
     received_[i].header = in.header.as<double>()[0];
+    if (received_[i].message.window != nullptr) continue;
     received_[i].message.size = channel_->wait(in.payload_transfer, purpose());
     backend_->finish_inbound(std::exchange(in.payload, {}));
   }

@@ -200,9 +200,27 @@ std::optional<int> MpiTransport::probe(int channel) {
 
 std::size_t MpiTransport::wait(Handle handle, const Purpose& purpose) {
   return guarded([&] {
+    const int peer = queue_->at(handle).route.peer;
     poll_while(purpose,
-               [&] { return queue_->is_done(handle) ? std::nullopt : std::optional(handle); });
+               [&] { return queue_->is_done(handle) ? std::nullopt : std::optional(peer); });
     return queue_->at(handle).transferred;
+  });
+}
+
+// A user who has restricted Open MPI to the network, as with `--mca btl tcp,self`, may be timing
+// it.
+bool MpiTransport::allows_shared_memory() const {
+  const char* const setting = std::getenv("OMPI_MCA_btl");
+  const std::string_view layers = setting != nullptr ? setting : "";
+  const bool is_named =
+      layers.find("sm") != std::string_view::npos || layers.find("vader") != std::string_view::npos;
+  return layers.empty() || is_named != layers.starts_with('^');
+}
+
+void MpiTransport::wait_until(const std::function<bool()>& condition, int peer,
+                              const Purpose& purpose) {
+  guarded([&] {
+    poll_while(purpose, [&] { return condition() ? std::nullopt : std::optional(peer); });
   });
 }
 
@@ -248,9 +266,9 @@ ProgressThread::Outcome MpiTransport::poll_transfers() noexcept {
 template <class Awaited>
 void MpiTransport::poll_while(const Purpose& purpose, const Awaited& awaited) {
   double last_heard = now() - purpose.silent_seconds;
-  while (const std::optional<Handle> handle = awaited()) {
+  while (const std::optional<int> next = awaited()) {
     require_usable();
-    const int peer = queue_->at(*handle).route.peer;
+    const int peer = *next;
     const std::uint64_t before = queue_->chunks_exchanged(peer);
     const bool moved = queue_->poll();
     if (queue_->chunks_exchanged(peer) != before) last_heard = now();
@@ -304,7 +322,10 @@ void MpiTransport::drain(bool is_clean_exit, bool gpu_only) {
   guarded([&] {
     const ShutdownScope shutdown(*this, is_clean_exit);
     if (!is_clean_exit) timeout_ = std::min(timeout_, error_exit_timeout);
-    poll_while({"the last transfers"}, [&] { return queue_->oldest(gpu_only); });
+    poll_while({"the last transfers"}, [&] {
+      const std::optional<Handle> oldest = queue_->oldest(gpu_only);
+      return oldest ? std::optional(queue_->at(*oldest).route.peer) : std::nullopt;
+    });
   });
 }
 

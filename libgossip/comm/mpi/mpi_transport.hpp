@@ -47,6 +47,9 @@ class MpiTransport final : public ManagedTransport {
   [[nodiscard]] bool progresses_in_background() const override { return thread_ != nullptr; }
   [[nodiscard]] int thread_level() const override;
   [[nodiscard]] bool takes_device_memory(bool forced) const override;
+  [[nodiscard]] bool allows_shared_memory() const override;
+  void wait_until(const std::function<bool()>& condition, int peer,
+                  const Purpose& purpose) override;
   void set_timeout(double seconds) override { timeout_ = seconds; }
   [[nodiscard]] double timeout() const override { return timeout_; }
 
@@ -110,7 +113,7 @@ class MpiTransport final : public ManagedTransport {
   ProgressThread::Outcome poll_in_background() noexcept;
   /// Polls once, for a caller that holds the lock. It records an error instead of throwing it.
   ProgressThread::Outcome poll_transfers() noexcept;
-  /// Polls for as long as `awaited()` returns a transfer.
+  /// Polls for as long as `awaited()` returns a peer.
   template <class Awaited>
   void poll_while(const Purpose& purpose, const Awaited& awaited);
   /// Throws a PeerError that names the cause of a timeout. It returns instead if the peer makes

@@ -136,6 +136,10 @@ struct Options {
   /// A factor from 0 to 1 on the consensus step size, by step: "constant", "step:STEP=FACTOR:...",
   /// "linear:STEP=FACTOR:STEP=FACTOR:..." or "inverse-time:TAU[:power=1]".
   std::string consensus_schedule = "constant";
+
+  /// If all workers are MPI ranks on the CPUs of one host, they read the messages of `sgp`, `dpsgd`
+  /// and `choco` in each other's memory. It changes no result.
+  bool shared_memory = true;
 };
 
 /// What the options resolve to for a given number of workers, with every "auto" decided.

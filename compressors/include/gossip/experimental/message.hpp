@@ -8,6 +8,7 @@
 namespace gossip {
 
 class Codec;
+class SharedWindow;
 
 /// The compressed tensors of one bucket. An `Encoder` or an `Exchange` fills it.
 struct Message {
@@ -16,6 +17,7 @@ struct Message {
   std::size_t size = 0;  // This many of the bytes are in use.
   MessageOrigin origin;  // It is that of the first tensor.
   Buffer memory{};       // `bytes` is the start of this, which is larger if it was recycled.
+  SharedWindow* window = nullptr;  // If it is set, `bytes` lies there, and peers read it in place.
 };
 
 }  // namespace gossip

@@ -100,6 +100,8 @@ class Context {
   /// Lets another bucket use the message's memory. No transfer may be using it.
   void recycle(Message& message);
   void free_recycled();
+  /// Returns true if the peers read this worker's messages in place.
+  [[nodiscard]] bool has_shared_window() const;
   /// Returns a peer whose message has arrived before any exchange asked for it.
   std::optional<int> probe();
   /// Takes the largest learning rate among the workers that are not idle, or -1 if all are idle.

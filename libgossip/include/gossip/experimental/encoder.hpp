@@ -16,6 +16,9 @@ class Encoder {
   void encode(Message& message, std::int64_t round, const Sum& value, bool lossless = false);
   /// Gives the message all that `encode` does but its contents, so that those can be loaded.
   void prepare(Message& message, std::int64_t round, bool lossless = false);
+  /// This is for the library's own use. It moves the message to the context's shared window, if
+  /// there is one, for the `encode` that follows.
+  void place(Message& message, std::int64_t round, bool lossless);
 
  private:
   [[nodiscard]] Codec& codec(bool lossless) const;

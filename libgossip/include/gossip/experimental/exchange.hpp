@@ -67,7 +67,9 @@ class Exchange {
 
   /// Prepares to receive messages of the same round and codec as `sent`.
   void open(const Message& sent);
-  void post_sends(std::span<const Message> messages, std::optional<double> header);
+  /// Exchanges only the headers, which tell that messages of that size are in shared memory.
+  void post_announcements(std::size_t bytes);
+  void post_sends(std::span<const Message> messages, bool with_header);
   void post_receives(bool with_header);
   [[nodiscard]] Purpose purpose() const;
 

@@ -63,6 +63,9 @@ struct Method {
   Compressor::Loss tolerated_loss = Compressor::Loss::rounding;
   /// It also takes `int8`, because its rounding errors cancel in the sum over the workers.
   bool takes_int8 = false;
+  /// It is a single `PushSum` that reads a round's messages only while it finishes that round. The
+  /// workers of one host can then read them in place.
+  bool can_share_memory = false;
   /// Returns the number of transfers in a round, of which each needs the result of the one before.
   int (*hops_per_round)(int workers) = [](int) { return 1; };
   /// Builds the schedule, once for all the workers of a process, or throws an InputError.
