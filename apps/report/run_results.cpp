@@ -3,6 +3,7 @@
 #include "data/folder.hpp"
 #include "records/run_folder.hpp"
 #include "report/run_settings.hpp"
+#include "sweep/identity.hpp"
 #include "sweep/plan.hpp"
 #include "sweep/run_status.hpp"
 
@@ -37,7 +38,7 @@ std::vector<fs::path> runs_under(const fs::path& root) {
         continue;
       }
       for (const FolderEntry& entry : list_folder(folder)) {
-        if (entry.is_folder && entry.name != "superseded") level.push_back(entry.path);
+        if (entry.is_folder && entry.name != superseded_folder) level.push_back(entry.path);
       }
     }
   }
@@ -113,11 +114,7 @@ std::string RunResults::value(const std::string& key) const {
   return key == "case" ? case_name : settings.value(key, "");
 }
 
-bool RunResults::ignores(const std::string& key) const {
-  static const std::set<std::string_view> of_some_algorithms{
-      "topology", "peers", "mixing", "copies", "consensus-stepsize", "consensus-schedule"};
-  return of_some_algorithms.contains(key) && value(key).empty();
-}
+bool RunResults::ignores(const std::string& key) const { return is_ignored(settings, key); }
 
 std::optional<double> RunResults::workers() const {
   const std::optional<double> count = parse_number(value("workers"));

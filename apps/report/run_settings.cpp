@@ -59,11 +59,7 @@ const Json& default_settings(const Json& settings) {
 void read_settings(RunResults& run) {
   if (const Json record = read_json(run.folder / record_file); record.contains("settings")) {
     run.case_name = record.value("case", "");
-    // A run of an earlier release has the defaults of the settings that were added since.
-    run.settings = default_settings(record["settings"]);
-    run.settings.update(record["settings"]);
-    // An algorithm that ignores the step size ignores its schedule too.
-    if (run.ignores("consensus-stepsize")) run.settings["consensus-schedule"] = "";
+    run.settings = complete_description(record["settings"], default_settings(record["settings"]));
     return;
   }
   const std::filesystem::path config = run.folder / "config.toml";

@@ -7,11 +7,51 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <set>
 
 namespace gossip::app {
 
+namespace {
+
 namespace fs = std::filesystem;
+
+/// A setting that only some algorithms use.
+struct ConditionalSetting {
+  const char* key = nullptr;
+  bool (*applies)(const ResolvedOptions&) = nullptr;
+  /// If release 0.1 lacks the setting, this is an older one that applies to the same algorithms.
+  const char* older_key = nullptr;
+};
+
+bool has_graph(const ResolvedOptions& resolved) { return !resolved.topology.empty(); }
+bool has_weights(const ResolvedOptions& resolved) { return !resolved.mixing.empty(); }
+bool has_copies(const ResolvedOptions& resolved) { return resolved.uses_copies; }
+bool has_stepsize(const ResolvedOptions& resolved) { return resolved.uses_stepsize; }
+
+constexpr auto conditional_settings = std::to_array<ConditionalSetting>({
+    {"topology", has_graph},
+    {"peers", has_graph},
+    {"mixing", has_weights},
+    {"copies", has_copies},
+    {"consensus-stepsize", has_stepsize},
+    {"consensus-schedule", has_stepsize, "consensus-stepsize"},
+});
+
+}  // namespace
+
+bool is_ignored(const Json& description, const std::string& key) {
+  return std::ranges::count(conditional_settings, key, &ConditionalSetting::key) > 0 &&
+         description.value(key, "").empty();
+}
+
+Json complete_description(const Json& recorded, Json defaults) {
+  for (const auto& [key, applies, older_key] : conditional_settings) {
+    if (older_key != nullptr && is_ignored(recorded, older_key)) defaults[key] = "";
+  }
+  defaults.update(recorded);
+  return defaults;
+}
 
 Json RunIdentifier::describe(const Settings& settings,
                              const std::optional<ResolvedOptions>& resolved) const {
@@ -26,10 +66,9 @@ Json RunIdentifier::describe(const Settings& settings,
   }
   if (resolved) {
     texts["algorithm"] = resolved->algorithm;
-    if (resolved->topology.empty()) texts["topology"] = texts["peers"] = "";
-    if (resolved->mixing.empty()) texts["mixing"] = "";
-    if (!resolved->uses_stepsize) texts["consensus-stepsize"] = texts["consensus-schedule"] = "";
-    if (!resolved->uses_copies) texts["copies"] = "";
+    for (const auto& [key, applies, older_key] : conditional_settings) {
+      if (!applies(*resolved)) texts[key] = "";
+    }
     if (resolved->overlap != settings.overlap) texts["overlap"] = "";
   }
   return Json::parse(to_text(texts, -1));  // The result must equal what a file reads back as.
@@ -40,9 +79,11 @@ std::map<std::string, std::string> RunIdentifier::identify(const Settings& setti
   Json texts = describe(settings, resolved);
   texts["overlap"] = resolved.overlap ? "on" : "off";
   texts["compressor"] = resolved.compressor;
-  // The runs of release 0.1 lack this key, so they match only its default.
-  if (!resolved.uses_stepsize) texts["consensus-schedule"] = defaults_.at("consensus-schedule");
-  if (!resolved.topology.empty() && PeerSchedule(settings.peers).changes().size() < 2) {
+  // The runs of release 0.1 lack the newer keys, so they match only their defaults.
+  for (const auto& [key, applies, older_key] : conditional_settings) {
+    if (older_key != nullptr && !applies(resolved)) texts[key] = defaults_.at(key);
+  }
+  if (has_graph(resolved) && PeerSchedule(settings.peers).changes().size() < 2) {
     texts["peers"] = std::to_string(resolved.peers);
     texts["mixing"] = settings.mixing.text().starts_with("auto")
                           ? resolved.mixing

@@ -31,4 +31,11 @@ class RunIdentifier {
   std::map<std::string, std::string> checksums_;
 };
 
+/// Returns true if the run of this description ignores the setting, as all-reduce does a topology.
+bool is_ignored(const Json& description, const std::string& key);
+
+/// Adds the settings that a description by an earlier release lacks. Each gets its text in
+/// `defaults`, unless the run's algorithm ignores it.
+Json complete_description(const Json& recorded, Json defaults);
+
 }  // namespace gossip::app

@@ -23,7 +23,6 @@ namespace {
 namespace fs = std::filesystem;
 using Identity = std::map<std::string, std::string>;
 
-constexpr const char* superseded_folder = "superseded";
 constexpr int record_format = 1;
 
 /// Returns a folder name that is safe in a shell and on any file system.
@@ -134,11 +133,9 @@ SweepPlan plan_sweep(const SweepFile& file, const fs::path& folder, const std::s
     }
     const auto [place, is_new] = places.try_emplace(run.identity, plan.runs.size());
     if (!is_new) return plan.runs[place->second].duplicates.push_back(run.name);
-    std::erase_if(run.variant.varied, [&](const auto& pair) {
-      const auto entry =
-          run.identity.find(pair.first == "consensus-schedule" ? "consensus-stepsize" : pair.first);
-      return entry != run.identity.end() && entry->second.empty();  // The algorithm ignores it.
-    });
+    const Json description = identifier.describe(run.variant.settings, run.resolved);
+    std::erase_if(run.variant.varied,
+                  [&](const auto& pair) { return is_ignored(description, pair.first); });
     run.name = name_of(run.variant);
     plan.runs.push_back(std::move(run));
   });

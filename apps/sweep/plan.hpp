@@ -40,5 +40,7 @@ void create_run_folders(const SweepPlan& plan);
 /// Each run's folder holds the configuration to start it with, and the sweep's record of it.
 constexpr const char* request_file = "request.toml";
 constexpr const char* record_file = "run.json";
+/// This subfolder of a sweep holds the runs whose settings have changed since.
+constexpr const char* superseded_folder = "superseded";
 
 }  // namespace gossip::app
