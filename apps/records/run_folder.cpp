@@ -27,14 +27,19 @@ bool is_gone(const fs::path& path) {
 
 }  // namespace
 
-std::string unused_run_name(const std::string& prefix) {
+std::string dated_name(const std::string& prefix,
+                       const std::function<bool(const std::string&)>& try_to_take) {
   const std::time_t now = std::time(nullptr);
   std::tm local{};
   localtime_r(&now, &local);
   const std::string stem = fmt::format("{}{:%Y%m%d-%H%M%S}", prefix, local);
   std::string name = stem;
-  for (int number = 2; is_present(name); ++number) name = fmt::format("{}-{}", stem, number);
+  for (int number = 2; !try_to_take(name); ++number) name = fmt::format("{}-{}", stem, number);
   return name;
+}
+
+std::string unused_run_name(const std::string& prefix) {
+  return dated_name(prefix, [](const std::string& name) { return !is_present(name); });
 }
 
 Json read_summary(const fs::path& folder) { return read_json(folder / "summary.json"); }

@@ -74,7 +74,12 @@ class RunFolder {
   std::atomic<std::int64_t> steps_ = 0;
 };
 
-/// Returns `prefix` followed by the date and time, and by a number if that name is taken.
+/// Returns `prefix` followed by the date and time. While `try_to_take` refuses the name, it tries
+/// the suffixes -2, -3 and so on.
+std::string dated_name(const std::string& prefix,
+                       const std::function<bool(const std::string&)>& try_to_take);
+
+/// Returns the first dated name that no file or folder has.
 std::string unused_run_name(const std::string& prefix = "runs/");
 
 /// Returns the folder's summary.json, or an empty object if it has none.
