@@ -79,7 +79,8 @@ Checkpointer::Checkpointer(Communicator& world, const Settings& settings, const 
 
   folder_.claim(world_, metrics_bytes);
   if (world_.rank() == 0 && folder_.metrics().size() < metrics_bytes) {
-    warn("metrics.jsonl is shorter than it was at the checkpoint, so records are missing");
+    run_state_.warn(
+        world_, "metrics.jsonl is shorter than it was at the checkpoint, so records are missing");
   }
   trace_.emplace(world_, settings_.trace_parameters, trace_bytes);
   if (trace_bytes == 0) trace_->record(trainer_.position().step, trainer_.model());
@@ -88,8 +89,8 @@ Checkpointer::Checkpointer(Communicator& world, const Settings& settings, const 
       sgp_log_.emplace(settings_, world_, restored ? restored->own[sgp_log_key] : "");
   });
   if (restored) return;
-  for (const std::string& warning : splits.warnings) warn(warning);
-  for (const std::string& note : trainer_.notes) warn(note);
+  for (const std::string& warning : splits.warnings) run_state_.warn(world_, warning);
+  for (const std::string& note : trainer_.notes) run_state_.warn(world_, note);
 }
 
 void Checkpointer::restore(const LoadResult& restored, const Json& saved) {
@@ -127,18 +128,8 @@ void Checkpointer::restore(const LoadResult& restored, const Json& saved) {
   if (restored.exact) last_saved_ = {restored.step, run_state_.evaluated_step};
 
   logger_.print(fmt::format("resuming from step {} of {}", restored.step, restored.path.string()));
-  for (const std::string& warning : restored.warnings) warn(warning);
-  for (const std::string& change : changes) warn(change);
-}
-
-void Checkpointer::warn(const std::string& warning) {
-  run_state_.warnings.push_back(warning);
-  if (world_.rank() == 0) std::fputs(fmt::format("warning: {}\n", warning).c_str(), stderr);
-}
-
-bool Checkpointer::has_warned(std::string_view start) const {
-  return std::ranges::any_of(run_state_.warnings,
-                             [&](const std::string& text) { return text.starts_with(start); });
+  for (const std::string& warning : restored.warnings) run_state_.warn(world_, warning);
+  for (const std::string& change : changes) run_state_.warn(world_, change);
 }
 
 void Checkpointer::save() {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "training/checkpointer.hpp"
+#include "training/local_trainer.hpp"
+#include "training/run_state.hpp"
 
 namespace gossip::app {
 

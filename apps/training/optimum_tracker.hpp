@@ -8,18 +8,19 @@ namespace gossip::app {
 /// result, so that a resumed run need not solve again.
 class OptimumTracker {
  public:
-  OptimumTracker(const DataSplits& splits, Checkpointer& checkpointer)
-      : objective_(splits.objective), checkpointer_(checkpointer) {}
+  OptimumTracker(Communicator& world, const DataSplits& splits, RunState& run_state)
+      : world_(world), objective_(splits.objective), run_state_(run_state) {}
 
   /// Collective. Finds f*, if the run needs it.
-  void find(Communicator& world, FailureHandler& failures, MetricsLogger& logger);
+  void find(FailureHandler& failures, MetricsLogger& logger);
   [[nodiscard]] const std::optional<Optimum>& optimum() const { return optimum_; }
   /// Warns, once per run, if an evaluation has disproved the f* that the user gave.
   void check(const Evaluation& evaluation, std::int64_t step);
 
  private:
+  Communicator& world_;
   const std::optional<Objective>& objective_;
-  Checkpointer& checkpointer_;
+  RunState& run_state_;
   std::optional<Optimum> optimum_;
 };
 

@@ -35,7 +35,7 @@ class TrainingLoop {
 
   void run() {
     print_header();
-    optimum_.find(world_, failures_, logger_);
+    optimum_.find(failures_, logger_);
     logger_.restart_progress(position_);
     collective([this] { world_.barrier(); });
     std::uint32_t raised = evaluation_is_due() ? evaluate_now() : 0;
@@ -154,7 +154,7 @@ class TrainingLoop {
     if (has_bad_gradient) divergence_.record_non_finite("the gradient", position_.step);
     if (!result.failed_ranks.empty()) {
       failures_.record_new_plan(optimizer_.resolved_options());
-      for (const std::string& warning : result.warnings) checkpointer_.warn(warning);
+      for (const std::string& warning : result.warnings) run_state_.warn(world_, warning);
     } else if (!has_bad_gradient && !result.warnings.empty() && unshared_warning_.empty()) {
       unshared_warning_ = result.warnings.front();
     }
@@ -170,7 +170,7 @@ class TrainingLoop {
       if (first != none) world_.broadcast(warning, first);
     });
     unshared_warning_.clear();
-    if (!warning.empty()) checkpointer_.warn(warning);
+    if (!warning.empty()) run_state_.warn(world_, warning);
   }
 
   /// Saves a checkpoint. Returns `flags::diverged` if the state is not finite, and otherwise 0.
@@ -282,7 +282,7 @@ class TrainingLoop {
     collective([&] { mean_own_loss = world_.all_reduce(test.own_model.loss()) / world_.size(); });
     const auto warning = check_drift(test.average_model.loss(), mean_own_loss, position_.step,
                                      settings_, optimizer_.resolved_options());
-    if (warning && !checkpointer_.has_warned(drift_warning_start)) checkpointer_.warn(*warning);
+    if (warning && !run_state_.has_warned(drift_warning_start)) run_state_.warn(world_, *warning);
   }
 
   void finish(std::string_view status) {
@@ -332,7 +332,7 @@ class TrainingLoop {
   Checkpointer checkpointer_{world_, settings_, splits_, folder_, trainer_, logger_};
   RunState& run_state_ = checkpointer_.run_state();
   FailureHandler failures_{world_, trainer_, logger_, run_state_};
-  OptimumTracker optimum_{splits_, checkpointer_};
+  OptimumTracker optimum_{world_, splits_, run_state_};
   ThroughputMeter throughput_{
       std::min(settings_.untimed_steps, (position_.total_steps - position_.step) / 2)};
   Timeline timeline_{world_, settings_.timeline};
