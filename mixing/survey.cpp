@@ -124,8 +124,7 @@ std::vector<std::string> warnings_about(const Schedule& schedule) {
   if (const double y = least_stationary_weight(schedule); y < 0.2) {
     warnings.push_back(fmt::format(
         "a worker's push-sum weight falls to {:.2g} on this graph, and its learning rate is "
-        "divided "
-        "by that, so training may diverge; lower the learning rate, or use {}",
+        "divided by that, so training may diverge; lower the learning rate, or use {}",
         y,
         link_failures_of(schedule.topology()) ? "an undirected graph, such as 'random-matching'"
                                               : "a graph with more equal degrees"));

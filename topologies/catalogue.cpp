@@ -34,7 +34,7 @@ Catalogue<TopologyMaker>& catalogue() {
             "new random pairs in each round"},
            random_matching},
           {{"equitopo", "equitopo[:period=P]", "equitopo:period=6",
-            "a new random offset in each round; its rate does not depend on n"},
+            "a new random offset in each round; mixes as fast for any n"},
            equitopo},
           entry("complete", "the fully connected graph", complete),
           entry("star", "worker 0 is connected to all others", star),

@@ -90,7 +90,7 @@ Json analyse_schedule(const Schedule& schedule, const Settings& settings) {
   if (period && !found) {
     warnings.push_back(
         fmt::format("the schedule is too large for its spectrum to be computed; the limit is {} "
-                    "workers, except on a time-varying topology with a short period",
+                    "workers, except on a topology with cyclic offsets and a short period",
                     max_dense_workers));
   }
   const LinkFailures failures = link_failures_of(topology).value_or(LinkFailures());

@@ -75,8 +75,7 @@ void sort_methods(Comparison& comparison, const std::vector<std::size_t>& shown)
       std::ranges::mismatch(twin->values, std::next(twin)->values).in1 - twin->values.begin();
   throw InputError(
       fmt::format("some rows would differ only in {0}, which --columns leaves out; add {0} to it, "
-                  "or choose one "
-                  "value with --filter",
+                  "or choose one value with --filter",
                   comparison.factors[static_cast<std::size_t>(factor)].key));
 }
 
