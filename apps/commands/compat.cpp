@@ -3,6 +3,7 @@
 #include "commands/unused_folder.hpp"
 #include "compat/old_flags.hpp"
 #include "settings/config_file.hpp"
+#include "system/environment.hpp"
 #include "system/process.hpp"
 
 #include <gossip/catalogue.hpp>

@@ -1,7 +1,7 @@
 // `gossip doctor`: reports the MPI, cores, GPUs and links of a job, and suggests improvements.
 #include "commands/commands.hpp"
 #include "records/progress_bar.hpp"
-#include "system/process.hpp"
+#include "system/environment.hpp"
 #include "util/json.hpp"
 
 #include <gossip/gossip.hpp>

@@ -1,6 +1,7 @@
 // `gossip launch`: starts a job's ranks, and restarts them when one fails.
 #include "commands/command_line.hpp"
 #include "commands/unused_folder.hpp"
+#include "system/environment.hpp"
 #include "system/exit_file.hpp"
 #include "system/fault_tolerance.hpp"
 #include "system/rank_launcher.hpp"
@@ -19,9 +20,6 @@ namespace gossip::app {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int lost_status = 4;
-constexpr int stopped_status = 75;
 
 void note(const std::string& text) {
   std::fputs(fmt::format("launch: {}\n", text).c_str(), stderr);
@@ -104,13 +102,14 @@ class Program {
     if (training_ && version_of(file("summary.json")) != summary_written_) {
       const std::string status = read_summary(training_->out).value("status", "lost");
       if (status != "failed") return exit_status_of(status);
-      return launcher_status == 1 ? 1 : 2;
+      return launcher_status == exit_internal_error ? exit_internal_error : exit_bad_input;
     }
     // MPICH's launcher ORs the ranks' statuses, so 1 and 2 give 3. Training that has really
     // diverged says so in its summary.
-    const bool is_final = launcher_status == 0 || launcher_status == 2 ||
-                          launcher_status == stopped_status || (launcher_status == 3 && !training_);
-    return is_final ? launcher_status : lost_status;
+    const bool is_final = launcher_status == exit_done || launcher_status == exit_bad_input ||
+                          launcher_status == exit_stopped ||
+                          (launcher_status == exit_diverged && !training_);
+    return is_final ? launcher_status : exit_lost;
   }
 
   [[nodiscard]] bool requeues() const { return training_ && training_->requeue; }
@@ -170,9 +169,9 @@ int supervise(const Process::Request& request, StopRequests& stops,
       // The destructor makes mpirun kill them.
       if (!launcher.wait(seconds_to_exit))
         note("the job has ended; stopping its remaining processes");
-      return exit_file->status().value_or(lost_status);
+      return exit_file->status().value_or(exit_lost);
     }
-    if (status) return exit_file && status == 0 ? lost_status : *status;
+    if (status) return exit_file && status == exit_done ? exit_lost : *status;
     if (passed_on < stops.count()) launcher.signal(passed_on++ == 0 ? SIGUSR1 : SIGTERM);
   }
 }
@@ -236,8 +235,8 @@ void launch(Job& job, Settings settings) {
       request.environment[exit_file_variable] =
           exit_file.emplace(program.shared_folder(), id).path();
     const int status = program.exit_status(supervise(request, stops, exit_file));
-    if (status == 0) return;
-    if (status != lost_status) throw Exit(status);
+    if (status == exit_done) return;
+    if (status != exit_lost) throw Exit(status);
     if (stops.count() > 0) break;
     if (restarts == settings.max_restarts) {
       throw PeerError(
@@ -248,7 +247,7 @@ void launch(Job& job, Settings settings) {
     back_off(restarts + 1, settings.max_restarts, stops);
   }
   if (program.requeues()) note(slurm::requeue_this_job());  // The ranks had no chance to do it.
-  throw Exit(stopped_status, "stopped on a signal, without a new checkpoint");
+  throw Exit(exit_stopped, "stopped on a signal, without a new checkpoint");
 }
 
 }  // namespace gossip::app

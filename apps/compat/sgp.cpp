@@ -1,6 +1,6 @@
 // Translates the flags of gossip_sgd.py, the reference code of stochastic gradient push.
 #include "compat/old_flags.hpp"
-#include "system/process.hpp"
+#include "system/environment.hpp"
 
 #include <gossip/device.hpp>
 #include <gossip/util/text.hpp>

@@ -2,7 +2,7 @@
 #include "models/blas_threads.hpp"
 #include "models/loaders.hpp"
 #include "models/torch_bridge.hpp"
-#include "system/process.hpp"
+#include "system/environment.hpp"
 
 #include <gossip/error.hpp>
 

@@ -172,10 +172,11 @@ std::string draw_figures(const Report& report, const FigureOptions& options, con
     return "There is no Python to draw the figures; install python3-matplotlib, or pass "
            "--python.\n";
   constexpr double timeout_seconds = 1800;
-  const auto [status, text] = capture({*program, "-B", folder / "plots/draw.py"}, timeout_seconds);
-  if (status == 0) return text;
+  const CommandResult drawing =
+      capture({*program, "-B", folder / "plots/draw.py"}, timeout_seconds);
+  if (drawing.status == 0) return drawing.output;
   throw Error(fmt::format("the tables are in '{}', but drawing the figures failed: {}",
-                          folder.string(), trim(text)));
+                          folder.string(), trim(drawing.output)));
 }
 
 }  // namespace gossip::app

@@ -1,6 +1,7 @@
 #include "report/scripts.hpp"
 
 #include "plot_scripts.hpp"
+#include "system/environment.hpp"
 #include "system/process.hpp"
 
 #include <gossip/util/output_file.hpp>

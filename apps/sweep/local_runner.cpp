@@ -1,6 +1,7 @@
 #include "records/run_folder.hpp"
 #include "sweep/run_status.hpp"
 #include "sweep/runners.hpp"
+#include "system/environment.hpp"
 #include "system/rank_launcher.hpp"
 #include "system/slurm.hpp"
 #include "system/stop_signals.hpp"
@@ -66,8 +67,7 @@ class LocalRunner {
     for (const Slot& slot : slots_) {
       while (slot.process && !slot.process->wait(0.1) && stop_signals_received() < 2) continue;
     }
-    throw Exit(exit_status_of("stopped"),
-               "stopped on a signal; run the same command again to resume");
+    throw Exit(exit_stopped, "stopped on a signal; run the same command again to resume");
   }
 
  private:

@@ -6,7 +6,7 @@
 namespace gossip::app {
 
 /// The file in which the ranks of a job with fault tolerance report that it has ended. mpirun does
-/// not know: it waits for a frozen rank for ever, and returns 0 even if all ranks were killed.
+/// not know: it waits for a frozen rank forever, and returns 0 even if all ranks were killed.
 class ExitFile {
  public:
   /// The file will be in `folder`, or in its nearest parent that exists. The ranks must share that.

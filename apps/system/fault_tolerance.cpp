@@ -1,5 +1,7 @@
 #include "system/fault_tolerance.hpp"
 
+#include "system/environment.hpp"
+
 #include <gossip/error.hpp>
 #include <gossip/launcher.hpp>
 

@@ -1,6 +1,6 @@
 #include "system/fencing_link.hpp"
 
-#include "system/process.hpp"
+#include "system/environment.hpp"
 
 #include <gossip/error.hpp>
 #include <gossip/util/output_file.hpp>

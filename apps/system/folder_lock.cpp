@@ -1,5 +1,6 @@
 #include "system/folder_lock.hpp"
 
+#include "system/environment.hpp"
 #include "system/slurm.hpp"
 #include "util/files.hpp"
 

@@ -15,17 +15,19 @@ namespace gossip::app {
 
 RunOutcome outcome_of(const std::exception& error) {
   if (const auto* exit = dynamic_cast<const Exit*>(&error)) return {"stopped", exit->status};
-  if (dynamic_cast<const InputError*>(&error) != nullptr) return {"failed", 2};
-  if (dynamic_cast<const Diverged*>(&error) != nullptr) return {"diverged", 3};
-  if (dynamic_cast<const PeerError*>(&error) != nullptr) return {"lost", 4};
-  return {"failed", 1};
+  if (dynamic_cast<const InputError*>(&error) != nullptr) return {"failed", exit_bad_input};
+  if (dynamic_cast<const Diverged*>(&error) != nullptr) return {"diverged", exit_diverged};
+  if (dynamic_cast<const PeerError*>(&error) != nullptr) return {"lost", exit_lost};
+  return {"failed", exit_internal_error};
 }
 
 int exit_status_of(std::string_view summary_status) {
-  constexpr std::array<RunOutcome, 4> outcomes{
-      {{"done", 0}, {"failed", 2}, {"diverged", 3}, {"stopped", 75}}};
+  constexpr std::array<RunOutcome, 4> outcomes{{{"done", exit_done},
+                                                {"failed", exit_bad_input},
+                                                {"diverged", exit_diverged},
+                                                {"stopped", exit_stopped}}};
   const auto* const found = std::ranges::find(outcomes, summary_status, &RunOutcome::status);
-  return found == outcomes.end() ? 4 : found->exit_status;
+  return found == outcomes.end() ? exit_lost : found->exit_status;
 }
 
 int Job::main(std::string_view name, const std::function<void(Job&)>& program) {
@@ -36,7 +38,7 @@ int Job::main(std::string_view name, const std::function<void(Job&)>& program) {
   Job job;
   try {
     program(job);
-    return 0;
+    return exit_done;
   } catch (const std::bad_alloc&) {
     return job.report(name, Error("out of memory; use a smaller model or batch, or fewer workers"));
   } catch (const std::exception& error) {
@@ -97,7 +99,7 @@ int Job::report(std::string_view name, const std::exception& error) {
                          : fmt::format("rank {} on host {}: ", world_->initial_rank(world_->rank()),
                                        world_->host(world_->rank())));
   // Leaving without a report lets the others treat this error as one more failed worker.
-  if (continues_on_failure && status == 1) std::_Exit(status);
+  if (continues_on_failure && status == exit_internal_error) std::_Exit(status);
   abort_job(status);
 }
 

@@ -10,6 +10,14 @@
 
 namespace gossip::app {
 
+/// The program's exit statuses.
+constexpr int exit_done = 0;
+constexpr int exit_internal_error = 1;
+constexpr int exit_bad_input = 2;
+constexpr int exit_diverged = 3;
+constexpr int exit_lost = 4;
+constexpr int exit_stopped = 75;
+
 /// All workers have stopped because the loss or the consensus error blew up.
 class Diverged : public Error {
  public:

@@ -1,5 +1,7 @@
 #include "system/process.hpp"
 
+#include "system/environment.hpp"
+
 #include <gossip/error.hpp>
 #include <gossip/util/text.hpp>
 
@@ -14,7 +16,6 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
-#include <random>
 #include <thread>
 
 namespace gossip::app {
@@ -129,22 +130,22 @@ void Process::signal(int number) const {
   if (!status_) kill(id_, number);
 }
 
-CommandOutput capture(const Strings& command, double seconds) {
+CommandResult capture(const Strings& command, double seconds) {
   const MemoryFile both(command.front());
   Process process({.command = command, .output = both.descriptor()});
-  return {process.wait(seconds).value_or(QueryResult::timed_out), both.text()};
+  return {process.wait(seconds).value_or(CommandResult::timed_out), both.text()};
 }
 
-QueryResult query(Process::Request request, double seconds) {
+CommandResult query(Process::Request request, double seconds) {
   const MemoryFile output(request.command.front());
   const MemoryFile errors(request.command.front());
   request.output = output.descriptor();
   request.errors = errors.descriptor();
-  return {Process(request).wait(seconds).value_or(QueryResult::timed_out), output.text(),
+  return {Process(request).wait(seconds).value_or(CommandResult::timed_out), output.text(),
           errors.text()};
 }
 
-std::string QueryResult::failure_reason() const {
+std::string CommandResult::failure_reason() const {
   if (status == timed_out) return "it did not answer in time";
   const std::string text(trim(errors + output));
   return text.empty() ? fmt::format("it ended with status {}", status) : text;
@@ -159,28 +160,6 @@ std::optional<fs::path> find_program(const std::string& name) {
       return path;
   }
   return std::nullopt;
-}
-
-std::string this_program() { return fs::read_symlink("/proc/self/exe"); }
-
-std::vector<int> usable_cores() {
-  cpu_set_t allowed{};
-  sched_getaffinity(0, sizeof allowed, &allowed);
-  std::vector<int> cores;
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &allowed)) cores.push_back(core);
-  }
-  return cores;
-}
-
-std::string from_environment(const char* name) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-std::string random_id() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
 }
 
 std::string shell_line(const Strings& words) {

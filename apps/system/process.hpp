@@ -46,15 +46,7 @@ class Process {
   std::optional<int> status_;
 };
 
-struct CommandOutput {
-  int status;        // It is 124 after a timeout.
-  std::string text;  // It holds both stdout and stderr.
-};
-
-/// Runs a command for at most `seconds`, and returns its status and output.
-CommandOutput capture(const Strings& command, double seconds = 60);
-
-struct QueryResult {
+struct CommandResult {
   static constexpr int timed_out = 124;
 
   /// Returns a description of why the command failed.
@@ -62,22 +54,17 @@ struct QueryResult {
 
   int status;
   std::string output;
-  std::string errors;
+  std::string errors{};
 };
 
+/// Runs a command for at most `seconds`. Both its stdout and its stderr go into `output`.
+CommandResult capture(const Strings& command, double seconds = 60);
+
 /// Runs a command whose output will be parsed, and so keeps its stdout and stderr separate.
-QueryResult query(Process::Request request, double seconds = 60);
+CommandResult query(Process::Request request, double seconds = 60);
 
 /// Searches the PATH for a program, as a shell would.
 std::optional<std::filesystem::path> find_program(const std::string& name);
-std::string this_program();
-/// Returns the cores that this process may run on.
-std::vector<int> usable_cores();
-/// Returns the value of an environment variable, or an empty string if it is not set.
-std::string from_environment(const char* name);
-
-/// Returns 16 hexadecimal digits that tell this job from others.
-std::string random_id();
 
 /// Quotes the arguments so that a shell reads them back exactly.
 std::string shell_line(const Strings& words);

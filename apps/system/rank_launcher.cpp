@@ -1,5 +1,6 @@
 #include "system/rank_launcher.hpp"
 
+#include "system/environment.hpp"
 #include "system/folder_lock.hpp"
 #include "system/host_file.hpp"
 #include "system/slurm.hpp"
@@ -62,7 +63,7 @@ std::optional<MpiFamily> family_named_in(const std::string& text) {
 MpiFamily family_of_mpirun() {
   const MpiFamily linked = family_named_in(mpi_library()).value_or(MpiFamily::mpich);
   if (!find_program("mpirun")) return linked;
-  return family_named_in(capture({"mpirun", "--version"}).text).value_or(linked);
+  return family_named_in(capture({"mpirun", "--version"}).output).value_or(linked);
 }
 
 class Mpirun final : public RankLauncher {

@@ -1,5 +1,6 @@
 #include "system/slurm.hpp"
 
+#include "system/environment.hpp"
 #include "system/stop_signals.hpp"
 
 #include <gossip/error.hpp>
@@ -20,7 +21,7 @@ namespace {
 /// Returns the lines of the command's output, and throws an Error if it fails.
 Strings query_lines(const Strings& command) {
   // These variables hold the user's filters, which would hide jobs and nodes.
-  const QueryResult reply = query({.command = command, .unset = {"SQUEUE_", "SINFO_"}});
+  const CommandResult reply = query({.command = command, .unset = {"SQUEUE_", "SINFO_"}});
   if (reply.status != 0)
     throw Error(fmt::format("'{}' failed: {}", shell_line(command), reply.failure_reason()));
   Strings lines = split(reply.output, '\n');
@@ -98,7 +99,7 @@ Submission submit(const Strings& arguments) {
     request.unset = {"SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_CPU_BIND",
                      "SLURM_MEM_PER_",      "SLURM_NTASKS_PER_",   "SLURM_STEP_"};
   }
-  const QueryResult reply = query(request);
+  const CommandResult reply = query(request);
   if (reply.status != 0) {
     throw InputError(
         fmt::format("sbatch refused the job: {}; check the [slurm] table", reply.failure_reason()));
@@ -130,7 +131,7 @@ std::string mpi_plugin() {
                              : library.find("CRAY") != std::string::npos ? "cray_shasta"
                                                                          : "pmi2";
   // Older versions of srun list on stderr, where a plugin that fails to load is named too.
-  const Strings lines = split(capture({"srun", "--mpi=list"}).text, '\n');
+  const Strings lines = split(capture({"srun", "--mpi=list"}).output, '\n');
   const bool is_listed = std::ranges::any_of(lines, [&](const std::string& line) {
     return line.find(wanted) != std::string::npos && line.find("error") == std::string::npos;
   });

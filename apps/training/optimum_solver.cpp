@@ -108,7 +108,7 @@ Optimum solve_for_optimum(Communicator& world, const Objective& objective,
     world.broadcast(std::span(&report, 1));
   }
   if (report.status == finished) return {report.value, report.error_bound};
-  throw Exit(exit_status_of("stopped"),
+  throw Exit(exit_stopped,
              "stopped on a signal while solving for the optimum; pass --resume to continue");
 }
 

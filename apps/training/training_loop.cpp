@@ -307,7 +307,7 @@ class TrainingLoop {
     if (status == "lost") throw TooFewWorkers(error);
     if (status == "done") return;
     throw Exit(
-        exit_status_of(status),
+        exit_stopped,
         fmt::format(
             "stopped on a signal, with a checkpoint of step {}; pass --resume to continue from it",
             position_.step));
