@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints the measured columns of the table in docs/algorithms.md."""
 
-from pinned_runs import Runner, print_row
+from pinned_runs import Runner, print_header, print_row
 
 SETTINGS = (
     "allreduce",
@@ -26,7 +26,7 @@ PARTITIONS = ("iid", "dirichlet:0.1")
 
 def main() -> None:
     runner = Runner(__doc__)
-    print_row("run", *(f"`{partition}`" for partition in PARTITIONS), "Gbit")
+    print_header("run", *(f"`{partition}`" for partition in PARTITIONS), "Gbit")
     for setting in SETTINGS:
         flags = ("--workers", "8", "--algorithm", *setting.split())
         runs = [runner.start(*flags, "--partition", partition) for partition in PARTITIONS]

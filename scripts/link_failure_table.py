@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from pinned_runs import SEEDS, Runner, print_row
+from pinned_runs import SEEDS, Runner, print_header, print_row
 
 TOPOLOGIES = ("exponential", "equitopo", "hypercube", "ring")
 PROBABILITIES = (0, 0.1, 0.3, 0.5)
@@ -26,8 +26,7 @@ def rounds_to_consensus(program: str, *flags: str) -> float:
 
 def main() -> None:
     runner = Runner(__doc__, ("--model", "mlp:64", "--epochs", "1", "--eval-every", "0"))
-    print_row("`--topology`", *(f"P = {probability}" for probability in PROBABILITIES))
-    print_row(*["---"] * (1 + len(PROBABILITIES)))
+    print_header("`--topology`", *(f"P = {probability}" for probability in PROBABILITIES))
     for topology in TOPOLOGIES:
         cells = []
         for probability in PROBABILITIES:

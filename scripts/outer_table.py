@@ -3,10 +3,7 @@
 
 from __future__ import annotations
 
-import math
-import statistics
-
-from pinned_runs import ROOT, Runner, print_row
+from pinned_runs import ROOT, Runner, print_header, print_row
 
 TUNED_FOR_DILOCO = "--lr=0.01 --weight-decay=0.1"
 # The first row is DiLoCo.
@@ -31,16 +28,15 @@ def main() -> None:
         for flags in METHODS
     }
     diloco = rows[METHODS[0]].mean(SCORE)
-    print_row("flags", "bits per byte", "above DiLoCo", "bits sent")
+    print_header("flags", "bits per byte", "above DiLoCo", "bits sent")
     for flags, seeds in rows.items():
         if seeds.diverged():
             raise SystemExit(f"a run with {flags} has diverged")
-        sizes = map(seeds.mean, ("workers", "steps", "parameters"))
         print_row(
             f"`{flags}`",
-            f"{seeds.mean(SCORE):.3f} ± {statistics.stdev(seeds.values(SCORE)):.3f}",
+            seeds.mean_and_deviation(SCORE),
             f"{seeds.mean(SCORE) / diloco - 1:+.1%}",
-            f"{seeds.mean('bits_sent') / math.prod(sizes):.3g}",
+            f"{seeds.bits_per_parameter():.3g}",
         )
 
 

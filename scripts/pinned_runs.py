@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import os
 import queue
 import statistics
@@ -32,6 +33,14 @@ class Seeds:
 
     def mean(self, key: str) -> float:
         return statistics.mean(self.values(key))
+
+    def mean_and_deviation(self, key: str) -> str:
+        return f"{self.mean(key):.3f} ± {statistics.stdev(self.values(key)):.3f}"
+
+    def bits_per_parameter(self) -> float:
+        """Returns the bits sent per worker, parameter and step."""
+        sizes = map(self.mean, ("workers", "steps", "parameters"))
+        return self.mean("bits_sent") / math.prod(sizes)
 
     def diverged(self) -> bool:
         return any(run.result()["status"] == "diverged" for run in self.runs)
@@ -82,3 +91,8 @@ class Runner:
 
 def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_header(*cells: str) -> None:
+    print_row(*cells)
+    print_row(*["---"] * len(cells))

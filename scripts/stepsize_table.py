@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints the table in docs/stepsize.md: `auto` against the best consensus step size of a grid."""
 
-from pinned_runs import ROOT, Runner, print_row
+from pinned_runs import ROOT, Runner, print_header, print_row
 
 GRAPHS = {
     "ring": ("ring", 8),
@@ -21,8 +21,7 @@ GRIDS = {
 
 def main() -> None:
     runner = Runner(__doc__)
-    print_row("graph", "compressor", "`auto`", "accuracy", "best of grid", "accuracy", "behind")
-    print_row(*["---"] * 7)
+    print_header("graph", "compressor", "`auto`", "accuracy", "best of grid", "accuracy", "behind")
     for graph, (topology, workers) in GRAPHS.items():
         for compressor, grid in GRIDS.items():
             flags = (f"--topology={topology}", f"--workers={workers}", f"--compressor={compressor}")

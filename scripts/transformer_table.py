@@ -4,10 +4,9 @@
 from __future__ import annotations
 
 import math
-import statistics
 from concurrent.futures import ThreadPoolExecutor
 
-from pinned_runs import ROOT, Runner, Seeds, print_row
+from pinned_runs import ROOT, Runner, Seeds, print_header, print_row
 
 LEARNING_RATES = (0.0018, 0.0025, 0.0035, 0.005, 0.007, 0.01, 0.014, 0.02, 0.028, 0.04, 0.056)
 # Each method, and the learning rate at which the search for its best one starts.
@@ -46,7 +45,7 @@ def loss_of(seeds: Seeds) -> float:
 
 
 def describe(seeds: Seeds) -> str:
-    return f"{loss_of(seeds):.3f} ± {statistics.stdev(seeds.values(SCORE)):.3f}"
+    return "diverges" if seeds.diverged() else seeds.mean_and_deviation(SCORE)
 
 
 def tune(runner: Runner, flags: str) -> tuple[float, Seeds]:
@@ -67,20 +66,17 @@ def main() -> None:
         tuned = dict(zip(METHODS, searches.map(lambda flags: tune(runner, flags), METHODS)))
     alone, allreduce = (loss_of(seeds) for _, seeds in list(tuned.values())[:2])
 
-    print_row("flags", "learning rate", "bits per byte", "share of the gain", "bits sent")
+    print_header("flags", "learning rate", "bits per byte", "share of the gain", "bits sent")
     for flags, (lr, seeds) in tuned.items():
-        sent = seeds.mean("bits_sent") / math.prod(
-            map(seeds.mean, ("workers", "steps", "parameters"))
-        )
         print_row(
             f"`{flags}`",
             str(lr),
             describe(seeds),
             f"{(alone - loss_of(seeds)) / (alone - allreduce):.1%}",
-            f"{sent:.3g}",
+            f"{seeds.bits_per_parameter():.3g}",
         )
     print()
-    print_row("flags", "bits per byte")
+    print_header("flags", "bits per byte")
     for flags, seeds in [(flags, runner.start(*flags.split())) for flags in ABLATIONS]:
         print_row(f"`{flags}`", describe(seeds))
 
