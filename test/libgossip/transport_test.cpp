@@ -205,16 +205,27 @@ TEST_CASE("a steady-state step allocates nothing") {
 }
 
 TEST_CASE("every method is bitwise identical to a separate simulation") {
-  on_each_world([](const Communicator& world) {
+  constexpr int steps = 8;
+  const auto changes_for = [](const Options& options) {
+    return options.topology.text() == "exponential" ? PeerChanges{{4, 2}} : PeerChanges{};
+  };
+  on_each_world([&](Communicator world) {
     if (world.size() > 4) return;
     const Problem problem = Problem::random({2000, 0, 33}, world.size());
-    for (const Options& options : every_method(world.size())) {
-      if (!is_synchronous(options)) continue;
-      const auto changes =
-          options.topology.text() == "exponential" ? PeerChanges{{4, 2}} : PeerChanges{};
-      const Floats here = run_worker(world, problem, options, 8, changes).back();
-      const Floats simulated = run_simulated(problem, options, 8, changes).back()[world.rank()];
-      CHECK_MESSAGE(same_bits(here, simulated), label(options));
+    std::vector<Options> methods = every_method(world.size());
+    std::erase_if(methods, [](const Options& options) { return !is_synchronous(options); });
+    std::vector<Floats> all_models;
+    for (const Options& options : methods) {
+      const Floats here = run_worker(world, problem, options, steps, changes_for(options)).back();
+      all_models.push_back(world.all_gather(std::span(here)));
+    }
+    // One simulation yields the models of all ranks, so the ranks divide the methods among them.
+    for (std::size_t i = world.rank(); i < methods.size(); i += world.size()) {
+      const Trajectory run = run_simulated(problem, methods[i], steps, changes_for(methods[i]));
+      Floats simulated;
+      for (const Floats& model : run.back())
+        simulated.insert(simulated.end(), model.begin(), model.end());
+      CHECK_MESSAGE(same_bits(all_models[i], simulated), label(methods[i]));
     }
   });
 }
