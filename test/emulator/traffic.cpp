@@ -24,7 +24,8 @@ class Counter {
     by_thread_ = {};
   }
 
-  void record(Access access, const void* address, std::size_t size) {
+  /// Inlined, this would make every hook save registers, also in the suites that count nothing.
+  [[gnu::noinline]] void record(Access access, const void* address, std::size_t size) {
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(address) -
                                reinterpret_cast<std::uintptr_t>(memory_.data());
     if (offset >= memory_.size()) return;
