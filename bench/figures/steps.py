@@ -4,51 +4,91 @@ from __future__ import annotations
 
 import functools
 import statistics
+from collections.abc import Iterable
+from pathlib import Path
 
 from programs import TWO_RANKS, UNBOUND, Record, Table, bench, only, pytorch_steps
 
-MODELS = ("resnet20", "resnet50")
+STEPS = {"resnet20": 800, "resnet50": 16}
 REPEATS = 3
-# The number of model-sized reads and writes in each method's step. Local SGD has 5.
-PASSES = {
-    "allreduce": "10.5",
-    "sgp": "10",
-    "sgp/fp16": "9.5",
-    "choco/none": "14",
-    "choco/topk:0.01": "7.4",
-    "choco/randk:0.01": "7.4",
-    "choco/sign": "9.2",
-    "choco/qsgd:4": "11.6",
-    "choco/rotated-sign": "9.2",
-    "choco/int2": "9.4",
-    "choco/int4": "9.7",
-    "choco/int8": "10.3",
+# Each method has the names of its closest counterparts in bench/pytorch/steps.py.
+METHODS = {
+    "allreduce": ("ddp/none",),
+    "sgp": ("sgp",),
+    "sgp/fp16": ("ddp/fp16",),
+    "choco/none": (),
+    "choco/topk:0.01": ("choco/topk:0.01", "ddp/powersgd"),
+    "choco/randk:0.01": ("choco/randk:0.01",),
+    "choco/sign": ("choco/sign",),
+    "choco/qsgd:4": ("choco/qsgd:4",),
+    "choco/rotated-sign": (),
+    "choco/int2": (),
+    "choco/int4": (),
+    "choco/int8": (),
 }
+# Each of Highway's instruction sets has the flag that a processor needs for it.
+INSTRUCTION_SETS = {"AVX3": "avx512bw", "AVX2": "avx2", "SSE4": "sse4_2"}
 
 
-def median_of(runs: list[list[Record]], key: str, **wanted: object) -> float:
-    return float(statistics.median(only(records, **wanted)[key] for records in runs))
+def _step(model: str, methods: Iterable[str], flags: str = "") -> list[Record]:
+    chosen = f"--model {model} --steps {STEPS[model]} --method {' '.join(methods)}"
+    return bench(TWO_RANKS, f"step --no-blocking {chosen} {flags}")
 
 
 @functools.cache
-def _steps() -> list[list[Record]]:
-    return [bench(TWO_RANKS, "step") for _ in range(REPEATS)]
+def _repeated_steps(model: str) -> list[list[Record]]:
+    return [_step(model, METHODS) for _ in range(REPEATS)]
 
 
-def _ours(key: str, model: str, method: str) -> float:
-    return median_of(_steps(), key, model=model, method=method, overlap=method != "allreduce")
+@functools.cache
+def _pytorch_steps() -> list[Record]:
+    return pytorch_steps(TWO_RANKS)
+
+
+def _step_table(model: str, baseline: str, digits: int) -> Table:
+    """The ratios are taken within each run, and the table has their medians."""
+    yield ["method", "ms", "ratio", "limit", "Mbit", "fastest on PyTorch", "its ms", "times ours"]
+    runs = _repeated_steps(model)
+    base = statistics.median(record[baseline] for run in runs for record in run)
+    yield ["the baseline", f"{base:.{digits}f}", "1", *[""] * 5]
+    for method, counterparts in METHODS.items():
+        records = [only(run, method=method) for run in runs]
+        ours = statistics.median(record["median_ms"] for record in records)
+        row = [f"`{method}`", f"{ours:.{digits}f}"]
+        for key in ("median_ms", "limit_ms"):
+            ratios = [record[key] / record[baseline] for record in records if record[key]]
+            row.append(f"{statistics.median(ratios):.2f}" if ratios else "")
+        row.append(f"{records[0]['bits_per_step'] / 1e6:.1f}")
+        times = [
+            (only(_pytorch_steps(), model=model, method=name)["median_ms"], name)
+            for name in counterparts
+        ]
+        if times:
+            theirs, name = min(times)
+            yield [*row, f"`{name}`", f"{theirs:.1f}", f"{theirs / ours:.1f}"]
+        else:
+            yield [*row, "", "", ""]
 
 
 def step() -> Table:
-    yield ["method", "passes", "ResNet-20: ms", "ratio", "ResNet-50: ms", "ratio", "Mbit"]
-    small, large = (_ours("local_sgd_ms", model, "sgp") for model in MODELS)
-    yield ["local SGD", "5", f"{small:.3f}", "1", f"{large:.1f}", "1", "0"]
-    for method, passes in PASSES.items():
-        row = [f"`{method}`", passes]
-        for model, digits in zip(MODELS, (3, 1)):
-            row.append(f"{_ours('median_ms', model, method):.{digits}f}")
-            row.append(f"{_ours('ratio', model, method):.2f}")
-        yield [*row, f"{_ours('bits_per_step', 'resnet50', method) / 1e6:.1f}"]
+    return _step_table("resnet50", "plain_loop_ms", 1)
+
+
+def step_in_cache() -> Table:
+    return _step_table("resnet20", "local_sgd_ms", 3)
+
+
+def step_instruction_sets() -> Table:
+    flags = Path("/proc/cpuinfo").read_text().split()
+    # The tables above have the best one.
+    _, *others = (name for name, flag in INSTRUCTION_SETS.items() if flag in flags)
+    sizes = (("resnet50", "ResNet-50", "plain_loop_ms"), ("resnet20", "ResNet-20", "local_sgd_ms"))
+    methods = [method for method in METHODS if method.startswith("choco/") or method == "sgp"]
+    yield ["instruction set", "size", *(f"`{method.split('/')[-1]}`" for method in methods)]
+    for name in others:
+        for model, size, baseline in sizes:
+            records = _step(model, methods, f"--instruction-set {name}")
+            yield [name, size, *(f"{r['median_ms'] / r[baseline]:.2f}" for r in records)]
 
 
 def gradients() -> Table:
@@ -60,10 +100,10 @@ def gradients() -> Table:
         "90th percentile",
     ]
     for kind in ("heavy-tailed", "equal", "jumping"):
-        records = bench(TWO_RANKS, f"step --method choco/topk:0.01 --gradients {kind}")
         row = [f"`{kind}`"]
-        for model in MODELS:
-            result = only(records, model=model, overlap=True)
+        for model in STEPS:
+            flags = f"--model {model} --method choco/topk:0.01 --gradients {kind}"
+            (result,) = bench(TWO_RANKS, f"step --no-blocking {flags}")
             row += [
                 f"{result[key] / result['local_sgd_ms']:.2f}" for key in ("median_ms", "p90_ms")
             ]
@@ -78,15 +118,13 @@ def kernels() -> Table:
 
 
 def threads() -> Table:
-    yield ["method", "ms with 1 thread", "with 2", "gain"]
-    methods = ("sgp", "choco/topk:0.01", "choco/sign", "choco/qsgd:4")
-    flags = f"step --model resnet50 --method {' '.join(methods)} --threads"
-    one, two = (bench((*UNBOUND, 1), f"{flags} {count}") for count in (1, 2))
-    for method in methods:
-        slow, fast = (
-            only(result, method=method, overlap=True)["median_ms"] for result in (one, two)
-        )
-        yield [f"`{method}`", f"{slow:.1f}", f"{fast:.1f}", f"{slow / fast:.2f}"]
+    yield ["method", "ResNet-50: ms with 1 thread", "gain with 2", "one tensor: ms", "gain with 2"]
+    records = bench((*UNBOUND, 1), "threads")
+    for method in dict.fromkeys(record["method"] for record in records):
+        row = [f"`{method}`"]
+        for record in (record for record in records if record["method"] == method):
+            row += [f"{record['one_thread_ms']:.1f}", f"{record['gain']:.2f}"]
+        yield row
 
 
 def sizes() -> Table:
@@ -100,18 +138,4 @@ def sizes() -> Table:
         ]
 
 
-def pytorch() -> Table:
-    yield ["PyTorch's", "ours", "ResNet-20: ms", "times ours", "ResNet-50: ms", "times ours"]
-    records = pytorch_steps(TWO_RANKS)
-    counterparts = {
-        "ddp/none": "allreduce",
-        "ddp/fp16": "sgp/fp16",
-        "ddp/powersgd": "choco/topk:0.01",
-    }
-    for method in dict.fromkeys(record["method"] for record in records):
-        ours = counterparts.get(method, method)
-        row = [f"`{method}`", f"`{ours}`"]
-        for model in MODELS:
-            theirs = only(records, model=model, method=method)["median_ms"]
-            row += [f"{theirs:.1f}", f"{theirs / _ours('median_ms', model, ours):.1f}"]
-        yield row
+TABLES = (step, step_in_cache, step_instruction_sets, gradients, kernels, threads, sizes)

@@ -36,7 +36,7 @@ TABLES = {
     for measure in (
         machine,
         *time_to_loss.TABLES,
-        *(steps.step, steps.gradients, steps.kernels, steps.threads, steps.sizes, steps.pytorch),
+        *steps.TABLES,
         *(links.link, links.transports, links.simulator, links.workers),
         simulator_cost.simulator_cost,
         *failures.TABLES,

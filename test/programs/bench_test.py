@@ -29,6 +29,25 @@ class BenchTest(ProgramTest):
         self.assertAlmostEqual(row["ratio"], row["median_ms"] / row["local_sgd_ms"])
         self.assertTrue(row["p10_ms"] <= row["median_ms"] <= row["p90_ms"])
 
+    def test_step_has_a_limit_for_the_methods_whose_traffic_is_known(self):
+        flags = ("--model", "flat:9000", "--no-blocking", "--method", "allreduce", "choco/int4")
+        rows = self.bench("step", *flags)
+        self.assertEqual(
+            [(row["overlap"], row["limit_ms"] is None) for row in rows],
+            [(False, True), (True, False)],
+        )
+
+    def test_the_instruction_set_can_be_chosen(self):
+        flags = ("kernels", "--model", "flat:1000", "--instruction-set")
+        output = self.call(BIN / "gossip-bench", *flags, "MMX", status=2)
+        self.assert_one_error(output, "no instruction set 'MMX'; choose from: ")
+        oldest = output.stderr.split()[-1]
+        self.assertEqual(self.bench(*flags, oldest)[0]["device"], f"cpu ({oldest})")
+
+    def test_threads_are_compared_with_one_thread(self):
+        (row,) = self.bench("threads", "--model", "flat:300000", "--method", "choco/sign")
+        self.assertAlmostEqual(row["gain"], row["one_thread_ms"] / row["median_ms"])
+
     def test_kernels_include_the_plain_loop(self):
         rows = {row["kernel"]: row for row in self.bench("kernels", "--model", "flat:100000")}
         plain = rows["sgd, plain loop"]

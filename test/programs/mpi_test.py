@@ -29,6 +29,13 @@ class MpiTest(ProgramTest):
                 for key in REPEATABLE:
                     self.assertEqual(real.summary[key], simulated.summary[key], key)
 
+    def test_ranks_of_one_host_read_in_place_unless_the_user_rules_it_out(self):
+        def describe(**env):
+            return self.call(BIN / "mpi_host", "own", ranks=2, env=env).stdout
+
+        self.assertIn("in shared memory", describe())
+        self.assertNotIn("in shared memory", describe(OMPI_MCA_btl="tcp,self"))
+
     def test_an_embedding_program_runs_alone_and_on_ranks(self):
         self.call(BIN / "minimal", env={})
         self.assertIn("bits", self.call(BIN / "minimal", ranks=4).stdout)

@@ -17,6 +17,9 @@ CUOBJDUMP = next(
 )
 # The pass without a compressor is the fused SGD and Adam kernel.
 FUSED = {"NoCodec", "HalfCodec", "IntCodec", "RotatedSignCodec", "PlaneCodec", "SelectionCodec"}
+# It takes roots in double precision, and so has its own limit on registers.
+SMALL_BLOCKS = "SmallBlockCodec"
+FUSED.add(SMALL_BLOCKS)
 # These kernels stream whole models. The others touch messages, candidates or single elements.
 READERS = {"list_candidates", "pack_levels", "square_tiles", "round_range"}
 WRITERS = {"scale_tiles", "add_range", "widen_range"}
@@ -60,10 +63,14 @@ class SassTest(unittest.TestCase):
             self.assertEqual((used["STACK"], used["LOCAL"]), (0, 0), key)
 
     def test_the_fused_pass_needs_at_most_48_registers(self):
-        for (arch, name), used in self.each(self.resources, FUSED):
+        for (arch, name), used in self.each(self.resources, FUSED - {SMALL_BLOCKS}):
             # Turing runs at most 1,024 threads at once, so 64 registers cost it no occupancy.
             limit = 64 if arch == 75 and name != "NoCodec" else 48
             self.assertLessEqual(used["REG"], limit, (arch, name))
+
+    def test_the_pass_for_small_blocks_needs_at_most_64_registers(self):
+        for key, used in self.each(self.resources, {SMALL_BLOCKS}):
+            self.assertLessEqual(used["REG"], 64, key)
 
     def test_the_largest_fused_pass_fits_in_64_kib_of_shared_memory(self):
         max_dynamic = (9 * 1024 + 4096) * 4
