@@ -3,11 +3,14 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
 find_package(nanobind CONFIG REQUIRED)
 
-# From Python 3.12 on, the module uses the stable ABI, and so also loads in later versions.
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
-  binding/catalogues.cpp binding/communicator.cpp binding/compressors.cpp binding/exchange.cpp
-  binding/gossipers.cpp binding/module.cpp binding/shutdown.cpp binding/simulation.cpp
-  binding/tensors.cpp binding/transport.cpp binding/turns.cpp)
+# From Python 3.12 on, the module uses the stable ABI, and so also loads in later versions. It is
+# optimised for speed and not for size, since each step runs its loops over the tensors.
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
+  binding/catalogues.cpp binding/checkpoints.cpp binding/communicator.cpp binding/compressors.cpp
+  binding/exchange.cpp binding/gossipers.cpp binding/module.cpp binding/options.cpp
+  binding/results.cpp binding/shutdown.cpp binding/simulation.cpp binding/snapshots.cpp
+  binding/tensors.cpp binding/torch_reader.cpp binding/trained_tensors.cpp binding/transport.cpp
+  binding/turns.cpp)
 if(GOSSIP_HAS_MPI)
   target_sources(_core PRIVATE binding/mpi4py.cpp)
 else()

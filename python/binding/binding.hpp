@@ -6,6 +6,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -18,7 +19,21 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 using Address = std::uintptr_t;
+using Blobs = std::map<std::string, nb::bytes>;
 using Parameters = std::vector<Parameter>;
+
+struct Gradient {
+  /// It is 0 if the parameter has no gradient.
+  Address address = 0;
+  DataType type = DataType::float32;
+  /// This keeps the memory alive, unless the Python code does.
+  nb::object owner{};
+};
+
+/// The gradients of one step, in the order of the parameters. Python cannot look inside.
+struct Gradients {
+  std::vector<Gradient> entries;
+};
 
 /// Every call that computes or waits for a peer releases the GIL with this guard.
 using WithoutGil = nb::call_guard<LeavePython>;
@@ -64,12 +79,17 @@ nb::ndarray<Framework, Number> share(const Buffer& buffer,
 bool is_driven_by_python(const Communicator& world);
 
 void bind_catalogues(nb::module_& module);
+void bind_checkpoints(nb::module_& module);
 void bind_communicator(nb::module_& module);
 void bind_compressors(nb::module_& module);
 void bind_exchange(nb::module_& module);
 void bind_gossipers(nb::module_& module);
+void bind_options(nb::module_& module);
+void bind_results(nb::module_& module);
 void bind_simulation(nb::module_& module);
+void bind_snapshots(nb::module_& module);
 void bind_tensors(nb::module_& module);
+void bind_trained_tensors(nb::module_& module);
 void bind_transport(nb::module_& module);
 
 }  // namespace gossip::python

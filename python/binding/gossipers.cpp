@@ -1,13 +1,8 @@
 // Memory is passed as raw addresses. The Python code checks the arrays, and keeps them alive.
-#include "allocator.hpp"
 #include "binding.hpp"
 #include "shutdown.hpp"
 
-#include <gossip/option_table.hpp>
-#include <gossip/safetensors.hpp>
-
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/tuple.h>
 
 #include <bit>
@@ -15,63 +10,10 @@
 namespace gossip::python {
 namespace {
 
-using Blobs = std::map<std::string, nb::bytes>;
-
 TrainerState::Values from_blobs(const Blobs& blobs) {
   TrainerState::Values values;
   for (const auto& [name, blob] : blobs) values[name].assign(blob.c_str(), blob.size());
   return values;
-}
-
-template <TrainerState::Values LoadResult::* Member>
-Blobs blobs_of(const LoadResult& result) {
-  Blobs blobs;
-  for (const auto& [name, text] : result.*Member)
-    blobs.emplace(name, nb::bytes(text.data(), text.size()));
-  return blobs;
-}
-
-template <class T>
-void def_option(nb::class_<Options>& options, const char* name, T Options::* member) {
-  if constexpr (requires(T value) { value.object(); }) {
-    using Object = std::remove_cvref_t<decltype(*std::declval<T>().object())>;
-    options.def_prop_rw(
-        name, [member](const Options& self) { return (self.*member).text(); },
-        [member](Options& self, const SpecOrShared<Object>& given) {
-          const auto* const spec = std::get_if<std::string>(&given);
-          self.*member = spec ? T(*spec) : T(std::get<Shared<Object>>(given).object);
-        });
-  } else if constexpr (requires(T value) { value.has_value(); }) {
-    options.def_rw(name, member, nb::arg().none());
-  } else {
-    options.def_rw(name, member);
-  }
-}
-
-void bind_options(nb::module_& module) {
-  nb::class_<Options> options(module, "Options");
-  nb::list local_step_options;
-  for (const OptionEntry& entry : option_table()) {
-    std::visit([&](auto member) { def_option(options, entry.name, member); }, entry.member);
-    if (entry.topic == OptionEntry::Topic::local_step) local_step_options.append(entry.name);
-  }
-  module.attr("local_step_options") = local_step_options;
-  options.def(nb::init<>())
-      .def(
-          "_set_allocator",
-          [](Options& self, const std::optional<nb::callable>& allocate) {
-            self.allocator = allocate ? allocator_from(*allocate) : Allocator();
-          },
-          "allocate"_a.none())
-      .def_prop_rw(
-          "stream", [](const Options& self) { return std::bit_cast<Address>(self.stream); },
-          [](Options& self, Address stream) { self.stream = std::bit_cast<Stream>(stream); })
-      .def(
-          "check",
-          [](const Options& self, int workers, bool for_mixer) {
-            return check_options(self, workers, for_mixer);
-          },
-          "workers"_a, "for_mixer"_a, WithoutGil());
 }
 
 /// An AveragedScope that ends at `close`, since Python has no deterministic destructors.
@@ -178,18 +120,22 @@ StepResult mix(Engine<Mixer>& self) {
   return self.mix();
 }
 
-/// `types` has the type of each gradient, or is empty if all are float32.
-StepResult step(Engine<Optimizer>& self, const std::vector<Address>& gradients, Address skip_flag,
-                const std::vector<DataType>& types) {
+void make_gradients(Gradients* self, const std::vector<Address>& addresses) {
+  new (self) Gradients();
+  for (const Address address : addresses) self->entries.push_back({address, DataType::float32});
+}
+
+StepResult step(Engine<Optimizer>& self, const Gradients& gradients, Address skip_flag) {
   self.may_have_requests = self.asynchronous;
   for (std::size_t i = 0; i < self.parameters.size(); ++i) {
     const View& value = self.parameters[i].value;
-    const auto* const data = std::bit_cast<const float*>(gradients.at(i));
+    const Gradient& gradient = gradients.entries.at(i);
+    const auto* const data = std::bit_cast<const float*>(gradient.address);
     const std::size_t size = data == nullptr ? 0 : value.size;
-    if (types.empty() || types.at(i) == DataType::float32) {
+    if (gradient.type == DataType::float32) {
       self.set_gradient(i, {data, size, value.device});
     } else {
-      self.set_half_gradient(i, {types[i], data, size, value.device});
+      self.set_half_gradient(i, {gradient.type, data, size, value.device});
     }
   }
   if (skip_flag == 0) return self.step();
@@ -202,95 +148,16 @@ nb::ndarray<nb::pytorch, Number> as_tensor(const Buffer& buffer) {
   return share<nb::pytorch, Number>(buffer, {buffer.size() / sizeof(Number)});
 }
 
-void bind_results(nb::module_& module) {
-  nb::class_<ResolvedOptions>(module, "ResolvedOptions",
-                              "The options in effect, with every \"auto\" resolved.")
-      .def_ro("algorithm", &ResolvedOptions::algorithm, "The algorithm's name.")
-      .def_ro("topology", &ResolvedOptions::topology,
-              "The topology's name. It is empty if the algorithm has no graph.")
-      .def_ro("mixing", &ResolvedOptions::mixing,
-              "The mixing rule's name. It is empty if the algorithm has no graph.")
-      .def_ro("compressor", &ResolvedOptions::compressor, "The compressor's name.")
-      .def_ro("peers", &ResolvedOptions::peers,
-              "The number of peers that a worker sends to per round.")
-      .def_ro("period", &ResolvedOptions::period,
-              "The number of rounds after which the graph repeats, or None.")
-      .def_ro("overlap", &ResolvedOptions::overlap,
-              "True if transfers run during the next gradient computation.")
-      .def_ro("asynchronous", &ResolvedOptions::asynchronous,
-              "True if the workers step at their own pace.")
-      .def_ro("group_size", &ResolvedOptions::group_size,
-              "The number of consecutive ranks that form one node of the graph.")
-      .def_ro("consensus_stepsize", &ResolvedOptions::consensus_stepsize,
-              "The consensus step size, or None if the algorithm has none.")
-      .def_ro("state_copies", &ResolvedOptions::state_copies,
-              "The number of model-sized state buffers per worker, besides messages.")
-      .def_ro("outer_optimizer", &ResolvedOptions::outer_optimizer,
-              "The outer optimizer's spec with all its parts, or an empty string.")
-      .def_ro("shares_one_model", &ResolvedOptions::shares_one_model,
-              "True if every step averages the gradients, so that all workers have one model.")
-      .def_ro("warnings", &ResolvedOptions::warnings, "The library's warnings about these options.")
-      .def("__repr__", [](const ResolvedOptions& resolved) { return to_string(resolved); });
-  nb::class_<StepResult>(module, "StepResult", "What one step, round or join did on this worker.")
-      .def_ro("bits_sent", &StepResult::bits_sent,
-              "The bits handed to the transport since the previous step, including headers.")
-      .def_ro("seconds_waited", &StepResult::seconds_waited, "The time spent waiting for peers.")
-      .def_ro("flags", &StepResult::flags,
-              "The bits from any worker's `raise_flags` that arrived in this step.")
-      .def_ro("step", &StepResult::step, "The number of steps taken so far, including this one.")
-      .def_ro("failed_ranks", &StepResult::failed_ranks,
-              "The initial ranks of the workers that have failed since the previous step.")
-      .def_ro("rank", &StepResult::rank, "This worker's rank after the step.")
-      .def_ro("workers", &StepResult::workers, "The number of workers after the step.")
-      .def_rw("non_finite", &StepResult::non_finite,
-              "True if this worker's gradient, or a Mixer's arrays, held a NaN or an infinity.")
-      .def_rw("warnings", &StepResult::warnings,
-              "The step's warnings, which also go to `warnings.warn`.");
-  nb::class_<LoadResult>(module, "LoadResult",
-                         "Describes the checkpoint that `load` has resumed from.")
-      .def_ro("path", &LoadResult::path, "The checkpoint's folder.")
-      .def_ro("step", &LoadResult::step, "The number of steps taken when it was saved.")
-      .def_ro("workers", &LoadResult::workers, "The number of workers when it was saved.")
-      .def_rw("exact", &LoadResult::exact,
-              "True if training continues bitwise identically to the saved run.")
-      .def_rw("warnings", &LoadResult::warnings,
-              "Names the damaged checkpoints that were skipped, and why the resume is not exact.")
-      .def_prop_ro("shared", &blobs_of<&LoadResult::shared>,
-                   "The `shared` values that rank 0 saved.")
-      .def_prop_ro(
-          "own", &blobs_of<&LoadResult::own>,
-          "The `own` values that this worker saved. It is empty if the number of workers changed.");
-  nb::class_<ParameterOptions>(module, "ParameterOptions",
-                               "The hyperparameters of one parameter's local step.")
-      .def_ro("lr_factor", &ParameterOptions::lr_factor, "The factor on the learning rate.")
-      .def_ro("weight_decay", &ParameterOptions::weight_decay, "The weight decay.")
-      .def_ro("momentum", &ParameterOptions::momentum, "The momentum of SGD.");
-}
-
-/// Reads one entry of `TrainerState::shared`, without verifying the checkpoint's checksums.
-std::optional<nb::bytes> read_shared(const std::filesystem::path& checkpoint,
-                                     const std::string& name) {
-  const SafetensorsFile file(checkpoint / "rank-0.safetensors");
-  if (!file.entries().contains("shared/" + name)) return std::nullopt;
-  const std::string value = file.bytes("shared/" + name);
-  return nb::bytes(value.data(), value.size());
-}
-
 }  // namespace
 
 void bind_gossipers(nb::module_& module) {
-  bind_options(module);
-  bind_results(module);
+  nb::class_<Gradients>(module, "Gradients").def("__init__", &make_gradients, "addresses"_a);
   nb::class_<PythonAveragedScope>(module, "AveragedScope")
       .def("close", &PythonAveragedScope::close, WithoutGil());
-  module.def("list_checkpoints", &list_checkpoints, "folder"_a);
-  module.def("prune_checkpoints", &prune_checkpoints, "folder"_a, "keep"_a);
-  module.def("read_shared", &read_shared, "checkpoint"_a, "name"_a);
 
   bind_engine<Mixer>(module, "Mixer").def("mix", &mix, WithoutGil());
   bind_engine<Optimizer>(module, "Optimizer")
-      .def("step", &step, "gradients"_a, "skip_flag"_a = 0, "types"_a = std::vector<DataType>(),
-           WithoutGil())
+      .def("step", &step, "gradients"_a, "skip_flag"_a = 0, WithoutGil())
       .def("update_step_counts", &Optimizer::update_step_counts, WithoutGil())
       .def("broadcast_state", &Optimizer::broadcast_state, "root"_a, WithoutGil())
       .def("lr", &Optimizer::lr)

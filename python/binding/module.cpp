@@ -34,6 +34,11 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own names and copies
   python::bind_exchange(module);
   python::bind_simulation(module);
   python::bind_tensors(module);
+  python::bind_options(module);
+  python::bind_results(module);
+  python::bind_checkpoints(module);
   python::bind_gossipers(module);
+  python::bind_snapshots(module);
+  python::bind_trained_tensors(module);
   python::bind_transport(module);
 }

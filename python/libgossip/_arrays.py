@@ -87,7 +87,7 @@ class Optimizer(Gossiper):
                     f"parameter '{name}' has shape {array.shape} but its gradient {gradient.shape}"
                 )
         addresses = [0 if gradient is None else gradient.ctypes.data for gradient in dense]
-        return self._report(self._native.step(addresses))
+        return self._report(self._native.step(_core.Gradients(addresses)))
 
     def broadcast_state(self, root: int = 0) -> None:
         """Collective. Gives every worker the learning rate and the momentum of rank `root`."""

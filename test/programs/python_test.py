@@ -141,6 +141,16 @@ class PythonTest(ProgramTest):
         self.assertEqual([min(row["mpi_ms"], row["gloo_ms"]) > 0 for row in rows], [True] * 10)
 
     @full_only
+    def test_the_benchmark_of_the_optimizers_runs(self):
+        self.require_torch()
+        script = (self.with_torch, "-B", ROOT / "bench/pytorch/optimizer_step.py")
+        flags = ("--elements", 4, "--model", "flat:1000:4", "--turns", 1)
+        rows = json.loads(self.call(*script, *flags, ranks=2).stdout)
+        self.assertEqual([row["algorithm"] for row in rows], ["sgp", "sgp", "choco", "choco"])
+        for row in rows:
+            self.assertAlmostEqual(row["ratio"], row["ms"] / row["pytorch_ms"])
+
+    @full_only
     def test_the_frameworks_under_mpirun(self):
         self.require_torch()
         (site,) = self.with_torch.parents[1].glob("lib/*/site-packages")

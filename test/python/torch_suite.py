@@ -189,6 +189,6 @@ class TorchTest(unittest.TestCase):
 
 
 modules = ["__main__", "torch_changes", "torch_checkpoints", "torch_features", "torch_streams"]
-modules += ["torch_collectives", "torch_names", "torch_precision"]
+modules += ["torch_collectives", "torch_names", "torch_precision", "torch_step_checks"]
 tests = sys.argv[2:] or modules
 unittest.main(None, argv=[sys.argv[0], *tests], failfast=True)

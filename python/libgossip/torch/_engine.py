@@ -12,20 +12,7 @@ from .. import _core
 from .._world import keep_until_worker_ends
 from ._collectives import broadcast, differing
 from ._streams import EngineStream
-from ._tensors import (
-    DATA_TYPES,
-    gradient_of,
-    local,
-    overwrite,
-    shaped_like,
-    view_of,
-    zeros_in_float32,
-)
-
-
-def _placement(tensor: Tensor) -> object:
-    tensor = local(tensor)
-    return tensor.data_ptr(), tensor.shape, tensor.stride()
+from ._tensors import empty_in_float32, local, overwrite, shaped_like, view_of
 
 
 def _master_for(memory: Tensor, old: Tensor | None) -> Tensor:
@@ -34,16 +21,8 @@ def _master_for(memory: Tensor, old: Tensor | None) -> Tensor:
     if old is not None and (old.device, old.shape, old.stride()) == layout:
         return old
     with torch.inference_mode(False):
-        master = zeros_in_float32(memory)
+        master = empty_in_float32(memory).zero_()
         return master.copy_(old) if old is not None and old.shape == memory.shape else master
-
-
-def _address(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.data_ptr()
-
-
-def _is_float16(tensor: Tensor | None) -> bool:
-    return tensor is not None and tensor.dtype == torch.float16
 
 
 def _kind_of_momentum(options: _core.Options) -> object:
@@ -80,8 +59,6 @@ class Engine:
             if memory.dtype != torch.float32
         }
         """The float32 copy of each 16-bit tensor, which is what the engine trains and mixes."""
-        self._placements = {tensor: _placement(tensor) for tensor in tensors.values()}
-        self._versions = [tensor._version for tensor in tensors.values()]
         self._momentum = _kind_of_momentum(options)
         self._batch_weight = 1.0
         self._stream = EngineStream(self._memory[0].device)
@@ -95,6 +72,8 @@ class Engine:
             ]
         )
         views = [view_of(name, t, self.masters.get(t)) for name, t in tensors.items()]
+        self._trained = _core.TrainedTensors(tuple(tensors.values()))
+        self._may_share_versions = True
         values = {**self.named_masters(), **dict(zip(tensors, self._memory))}
         own = {name: t.clone() for name, t in differing(world, values).items()}
         # Some algorithms can only be constructed from a common start, but all can be reset.
@@ -121,18 +100,27 @@ class Engine:
         return {f"master of {name}": self.masters[t] for name, t in named if t in self.masters}
 
     def trains(self, tensor: Tensor) -> bool:
-        return tensor in self._placements
+        return tensor in self._trained
 
-    def is_outdated(self, tensors: Iterable[Tensor], options: _core.Options) -> bool:
+    def is_outdated(
+        self, groups: list[Iterable[Tensor]], options: _core.Options, skip_frozen: bool
+    ) -> bool:
         """Returns whether training these tensors with these options needs a new engine."""
-        found = {tensor: _placement(tensor) for tensor in tensors if local(tensor).numel() > 0}
-        return found != self._placements or _kind_of_momentum(options) != self._momentum
+        has_tensors = self._trained.are(groups, skip_frozen)
+        return not has_tensors or _kind_of_momentum(options) != self._momentum
 
     def take_writes(self) -> int:
         """Returns how often the tensors have been changed in place since the last call."""
-        before = self._versions
-        self._versions = [tensor._version for tensor in self.tensors.values()]
-        return sum(max(now - then, 0) for now, then in zip(self._versions, before))
+        return self._trained.take_writes()
+
+    def increment_versions(self) -> None:
+        """Tells autograd that a step has changed the tensors. That counts as no write."""
+        torch.autograd.graph.increment_version(self.tensors.values())
+        if self._may_share_versions:
+            # Views of one tensor share a counter, which then advances once for each of them.
+            self._may_share_versions = self.take_writes() != len(self.tensors)
+        else:
+            self._trained.ignore_one_write()
 
     @contextlib.contextmanager
     def on_stream(self) -> Iterator[None]:
@@ -156,16 +144,18 @@ class Engine:
 
         Float16 gradients are multiplied by `fp16_factor` in float32, where they cannot underflow.
         """
-        gradients = list(map(gradient_of, self.tensors.values(), self._memory))
-        types = []
-        if fp16_factor is not None:
-            for i, (parameter, gradient) in enumerate(zip(self.tensors.values(), gradients)):
-                if gradient is not None and _is_float16(parameter.grad):
-                    gradients[i] = gradient.float().mul_(fp16_factor.to(gradient.device))
-        if self.masters:
-            types = [DATA_TYPES[torch.float32 if g is None else g.dtype] for g in gradients]
-        flag = None if found_inf is None else found_inf.to(self._memory[0].device, torch.float32)
-        return self.optimizer.step(list(map(_address, gradients)), _address(flag), types)
+
+        def in_float32(index: int, gradient: Tensor) -> Tensor:
+            copy = empty_in_float32(self._memory[index]).copy_(local(gradient).to_dense())
+            if fp16_factor is not None and gradient.dtype == torch.float16:
+                copy.mul_(fp16_factor.to(copy.device))
+            return copy
+
+        gradients = self._trained.gradients(in_float32, fp16_factor is not None)
+        if found_inf is None:
+            return self.optimizer.step(gradients)
+        flag = found_inf.to(self._memory[0].device, torch.float32)
+        return self.optimizer.step(gradients, flag.data_ptr())
 
     def set_batch_weight(self, weight: float) -> None:
         self.optimizer.set_batch_weight(weight)

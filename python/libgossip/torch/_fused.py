@@ -46,6 +46,8 @@ class Fused(TorchGossiper):
 
     def _adopt(self, engine: Engine, keep_own: bool = True) -> None:
         self._applied: Sequence[tuple[float, ...]] = []
+        self._applied_members: list[object] = []
+        self._bound_state: list[object] | None = None
         with torch.inference_mode(False):
             self._views = self._views_in(engine)
             for parameter, master in engine.masters.items():
@@ -76,6 +78,8 @@ class Fused(TorchGossiper):
 
     def _bind_state(self, keep_own: bool = True) -> None:
         """Makes `state` a view of the engine's memory, also after it was loaded or cleared."""
+        if self._bound_state is not None and _core.matches_snapshot(self.state, self._bound_state):
+            return
         self.state.update({p: dict(state) for p, state in self._empty_states.items()})
         for parameter, views in self._views.items():
             state = self.state[parameter]
@@ -89,6 +93,7 @@ class Fused(TorchGossiper):
                 elif keep_own and own is not None:
                     local(view).copy_(local(torch.as_tensor(own)).detach())
                 state[key] = view
+        self._bound_state = _core.snapshot(self.state)
 
     def _apply_groups(self) -> None:
         """Applies the groups' settings. Each learning rate becomes a factor on the largest."""
@@ -99,7 +104,8 @@ class Fused(TorchGossiper):
             (float(g["lr"]) / lr if lr else 1.0, float(g["weight_decay"]), *self._settings_of(g))
             for g in groups
         ]
-        if wanted == self._applied:
+        members = [group["params"] for group in groups]
+        if wanted == self._applied and _core.matches_snapshot(members, self._applied_members):
             return
         of_parameter = {p: each for group, each in zip(groups, wanted) for p in group["params"]}
         for index, parameter in enumerate(self._active.tensors.values()):
@@ -107,7 +113,7 @@ class Fused(TorchGossiper):
             optimizer.set_lr_factor(index, factor)
             optimizer.set_weight_decay(index, weight_decay)
             self._apply_settings(optimizer, index, *settings)
-        self._applied = wanted
+        self._applied, self._applied_members = wanted, _core.snapshot(members)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:

@@ -101,24 +101,6 @@ def overwrite(tensor: Tensor, values: Tensor) -> None:
             tensor.data.copy_(values)
 
 
-def zeros_in_float32(like: Tensor) -> Tensor:
-    """Returns a tensor with the same layout and device."""
-    return torch.empty_strided(
-        like.shape, like.stride(), dtype=torch.float32, device=like.device
-    ).zero_()
-
-
-def gradient_of(parameter: Tensor, memory: Tensor) -> Tensor | None:
-    """Returns the gradient in the layout of `memory`. It copies only if the two differ."""
-    gradient = parameter.grad
-    if gradient is None:
-        return None
-    gradient = local(gradient)
-    if (
-        gradient.layout == torch.strided
-        and gradient.dtype in (memory.dtype, torch.float32)
-        and gradient.stride() == memory.stride()
-        and not gradient.is_neg()
-    ):
-        return gradient
-    return zeros_in_float32(memory).copy_(gradient.to_dense())
+def empty_in_float32(like: Tensor) -> Tensor:
+    """Returns an uninitialised tensor with the same layout and device."""
+    return torch.empty_strided(like.shape, like.stride(), dtype=torch.float32, device=like.device)

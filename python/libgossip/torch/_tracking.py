@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -60,11 +61,13 @@ class TrackingOptimizer(Gossiper, torch.optim.Optimizer):
                 if self._broadcasts:
                     _collectives.equalise(self._world, model.tensors())
                 self._adopt(self._build(trained, steps=0))
+        # The garbage collector cannot see the tracker's references, so they must form no cycle.
+        weak_model = weakref.proxy(model)
         self._tracker = _core.EditTracker(
             self._world,
             options,
             self.resolved_options(),
-            lambda: _collectives.checksum(filter(is_plain, model.weights().values())),
+            lambda: _collectives.checksum(filter(is_plain, weak_model.weights().values())),
         )
         self._ignore_own_writes()
         warn(self.resolved_options().warnings)
@@ -124,9 +127,10 @@ class TrackingOptimizer(Gossiper, torch.optim.Optimizer):
         return found
 
     def _is_outdated(self, for_step: bool) -> bool:
-        every = (parameter for group in self.param_groups for parameter in group["params"])
-        wanted = (parameter for parameter in every if self._is_wanted(parameter, for_step))
-        return self._active.is_outdated(wanted, self._options)
+        groups = [group["params"] for group in self.param_groups]
+        if not for_step:
+            groups = [[p for p in group if self._is_wanted(p, for_step)] for group in groups]
+        return self._active.is_outdated(groups, self._options, skip_frozen=for_step)
 
     def _build(self, tensors: dict[str, Tensor], steps: int) -> Engine:
         keeps_own_start = not self._broadcasts and steps == 0
@@ -254,8 +258,7 @@ class TrackingOptimizer(Gossiper, torch.optim.Optimizer):
         self._tracker.accept_weights()
 
     def _finish_step(self, result: _core.StepResult) -> None:
-        torch.autograd.graph.increment_version(self._active.tensors.values())
-        self._active.take_writes()
+        self._active.increment_versions()
         self._tracker.record_step(result)
         self._report(result)
         warn(self._tracker.take_warnings())

@@ -55,9 +55,8 @@ class Wrapped(TorchGossiper):
     def _find_shards(self) -> Shards | None:
         shards = super()._find_shards()
         if self._kind is _core.Mixer:
-            self._options.skip_non_finite = (
-                False  # This class skips, since a mixer sees no gradient.
-            )
+            # This class skips, since a mixer sees no gradient.
+            self._options.skip_non_finite = False
         return shards
 
     def _share_state(self) -> None:
@@ -100,6 +99,10 @@ class Wrapped(TorchGossiper):
             self._report_skip(result)
         self._finish_step(result)
         return loss
+
+    def _finish_step(self, result: _core.StepResult) -> None:
+        self._active.take_writes()  # The wrapped optimizer's writes are no edits.
+        super()._finish_step(result)
 
     def _unscale(self) -> Tensor | None:
         found_inf, fp16_factor = unscale(self)
