@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Union
+from typing import Any, Generic, TypeVar, Union
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,7 @@ from ._world import keep_until_worker_ends, or_default
 
 Array = NDArray[np.float32]
 Arrays = Union[Mapping[str, Array], Sequence[Array]]
+Native = TypeVar("Native", _core.Optimizer, _core.Mixer)
 
 
 def _named(arrays: Arrays) -> dict[str, Array]:
@@ -33,11 +34,27 @@ def _named(arrays: Arrays) -> dict[str, Array]:
     return {name: array.view() for name, array in named.items()}
 
 
-def _views(arrays: Mapping[str, Array]) -> list[_core.Parameter]:
-    return [_core.Parameter(name, a.ctypes.data, a.size, a.shape) for name, a in arrays.items()]
+class _OnArrays(Gossiper, Generic[Native]):
+    def __init__(
+        self,
+        kind: type[Native],
+        parameters: Arrays,
+        world: _core.Communicator | None,
+        options: _core.Options,
+    ) -> None:
+        self._arrays = _named(parameters)
+        views = [
+            _core.Parameter(n, a.ctypes.data, a.size, a.shape) for n, a in self._arrays.items()
+        ]
+        self._native: Native = kind(or_default(world), views, options)
+        keep_until_worker_ends(self._native)
+        warn(self.resolved_options().warnings)
+
+    def _engine(self) -> Native:
+        return self._native
 
 
-class Optimizer(Gossiper):
+class Optimizer(_OnArrays[_core.Optimizer]):
     """SGD or Adam on NumPy arrays, fused with gossip between the workers.
 
     `parameters` is a list or dict of writable float32 arrays in C order, which steps change in
@@ -51,12 +68,7 @@ class Optimizer(Gossiper):
     def __init__(
         self, parameters: Arrays, world: _core.Communicator | None = None, **options: Any
     ) -> None:
-        self._arrays = _named(parameters)
-        self._native = _core.Optimizer(
-            or_default(world), _views(self._arrays), make_options(options)
-        )
-        keep_until_worker_ends(self._native)
-        warn(self.resolved_options().warnings)
+        super().__init__(_core.Optimizer, parameters, world, make_options(options))
 
     @property
     def lr(self) -> float:
@@ -66,9 +78,6 @@ class Optimizer(Gossiper):
     @lr.setter
     def lr(self, lr: float) -> None:
         self._native.set_lr(lr)
-
-    def _engine(self) -> _core.Optimizer:
-        return self._native
 
     def step(self, gradients: Sequence[ArrayLike | None]) -> _core.StepResult:
         """Takes a local step and a round of gossip. Collective, but it waits only for its peers.
@@ -123,7 +132,7 @@ class Optimizer(Gossiper):
     rates = parameter_options
 
 
-class Mixer(Gossiper):
+class Mixer(_OnArrays[_core.Mixer]):
     """Gossip without a local step: update the arrays yourself, then call `mix`.
 
     The arguments are those of `Optimizer`, without the options of the local step. To average values
@@ -133,17 +142,8 @@ class Mixer(Gossiper):
     def __init__(
         self, parameters: Arrays, world: _core.Communicator | None = None, **options: Any
     ) -> None:
-        self._arrays = _named(parameters)
-        self._native = _core.Mixer(
-            or_default(world),
-            _views(self._arrays),
-            make_options(options, (*_core.local_step_options, "skip_non_finite")),
-        )
-        keep_until_worker_ends(self._native)
-        warn(self.resolved_options().warnings)
-
-    def _engine(self) -> _core.Mixer:
-        return self._native
+        native_options = make_options(options, (*_core.local_step_options, "skip_non_finite"))
+        super().__init__(_core.Mixer, parameters, world, native_options)
 
     def mix(self) -> _core.StepResult:
         """Takes a round of gossip. Collective, but it waits only for this worker's peers."""

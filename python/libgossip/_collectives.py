@@ -15,6 +15,13 @@ from ._world import or_default
 Op = Literal["mean", "sum", "min", "max"]
 
 
+def reduction_for(op: Op) -> _core.Reduction:
+    """A mean is a sum, which the caller then divides."""
+    if op not in ("mean", "sum", "min", "max"):
+        raise InputError(f"the operation must be 'mean', 'sum', 'min' or 'max', not {op!r}")
+    return _core.Reduction["sum" if op == "mean" else op]
+
+
 def all_reduce(
     values: ArrayLike, op: Op = "mean", *, world: Communicator | None = None
 ) -> NDArray[Any]:
@@ -25,13 +32,12 @@ def all_reduce(
     """
     world = or_default(world)
     array = _agreed(world, f"all_reduce({op!r})", values)
-    if op not in ("mean", "sum", "min", "max"):
-        raise InputError(f"the operation must be 'mean', 'sum', 'min' or 'max', not {op!r}")
+    reduction = reduction_for(op)
     is_float = array.dtype.kind == "f"
     if not np.can_cast(array.dtype, np.float64 if is_float else np.int64):
         raise InputError(f"all_reduce cannot take {array.dtype}; use float64 or int64")
     result = array.astype(np.promote_types(array.dtype, "f4" if is_float else "i8"), order="C")
-    _core.all_reduce(world, result.reshape(-1), _core.Reduction["sum" if op == "mean" else op])
+    _core.all_reduce(world, result.reshape(-1), reduction)
     if op == "mean":
         result = np.asarray(result / world.size)
     elif is_float and op != "sum":

@@ -183,9 +183,8 @@ def _require_shares(node: Hashable, shares: dict[Hashable, Any]) -> None:
         total = math.fsum(shares.values())
     except (TypeError, ValueError):
         total = math.nan
-    least = (
-        1 - TOLERANCE if node in shares else -math.inf
-    )  # A self-loop is the share that it keeps.
+    # A self-loop is the share that the node keeps.
+    least = 1 - TOLERANCE if node in shares else -math.inf
     if math.isfinite(total) and least <= total <= 1 + TOLERANCE:
         return
     raise InputError(

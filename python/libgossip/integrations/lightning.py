@@ -147,9 +147,8 @@ class GossipStrategy(DDPStrategy):
     ) -> None:
         if "optimizer_states" in checkpoint:
             folder = _gossip_folder(filepath)
-            is_validating = (
-                self._average is not None
-            )  # ModelCheckpoint saves at a validation's end.
+            # ModelCheckpoint saves at a validation's end.
+            is_validating = self._average is not None
             self._swap_out_average()
             # The older of the two still belongs to the file that is about to be replaced.
             paths = _shared.save(

@@ -7,18 +7,17 @@ collective too.
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .. import _core
+from .._collectives import Op, reduction_for
 from .._core import Communicator, InputError
 from .._world import or_default
 from ._collectives import Root, bytes_of, host_copy
 from ._tensors import is_plain, is_sharded
-
-Op = Literal["mean", "sum", "min", "max"]
 
 
 def all_reduce(tensor: Tensor, op: Op = "mean", *, world: Communicator | None = None) -> Tensor:
@@ -30,8 +29,6 @@ def all_reduce(tensor: Tensor, op: Op = "mean", *, world: Communicator | None = 
     """
     world = or_default(world)
     _agree(world, f"all_reduce({op!r})", tensor, slice(None))
-    if op not in ("mean", "sum", "min", "max"):
-        raise InputError(f"the operation must be 'mean', 'sum', 'min' or 'max', not {op!r}")
     if tensor.is_complex():
         raise InputError("all_reduce takes real tensors; use torch.view_as_real")
     if op == "mean" and not tensor.is_floating_point():
@@ -80,14 +77,10 @@ def _reduced(tensor: Tensor, op: Op, world: Communicator) -> Tensor:
     is_float = tensor.is_floating_point()
     wide = torch.promote_types(tensor.dtype, torch.float32) if is_float else torch.int64
     values = host_copy(tensor, wide)
+    _core.all_reduce(world, values.view(-1).numpy(), reduction_for(op))
     if is_float and op in ("min", "max"):
-        # A comparison would drop a NaN.
-        has_nan = _reduced(values.isnan(), "max", world)
-        _core.all_reduce(world, values.view(-1).numpy(), _core.Reduction[op])
+        has_nan = _reduced(tensor.isnan().cpu(), "max", world)  # A comparison drops it.
         values.masked_fill_(has_nan, torch.nan)
-    else:
-        reduction = _core.Reduction["sum" if op == "mean" else op]
-        _core.all_reduce(world, values.view(-1).numpy(), reduction)
     dtype = wide if op == "sum" and not is_float else tensor.dtype
     return (values / world.size if op == "mean" else values).to(tensor.device, dtype)
 
