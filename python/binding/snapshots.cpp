@@ -43,7 +43,10 @@ nb::list snapshot(nb::handle containers) {
 bool matches_snapshot(nb::handle containers, const nb::list& entries) {
   auto next = entries.begin();
   const auto end = entries.end();
-  const auto is_next = [&](nb::handle entry) { return next != end && entry.is(*next++); };
+  const auto is_next = [&](nb::handle entry) {
+    if (next == end) return false;
+    return entry.is(*next++);
+  };
   return all_entries<2>(containers, is_next) && next == end;
 }
 
