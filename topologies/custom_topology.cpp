@@ -39,6 +39,14 @@ std::shared_ptr<const Topology> topology_from_edges(const std::string& label, in
     throw InputError(
         fmt::format("a topology needs 1 to {} workers, and at least one round", max_workers));
   }
+  std::int64_t count = 0;
+  for (const std::vector<DirectedEdge>& edges : rounds) count += std::ssize(edges);
+  if (count > topologies::max_arcs) {
+    throw InputError(
+        fmt::format("a topology may have {} edges in a period, not {}; use a sparser one, or a "
+                    "built-in one such as 'complete'",
+                    topologies::max_arcs, count));
+  }
   std::vector<topologies::Phase> phases;
   Checksum checksum;
   for (std::vector<DirectedEdge>& edges : rounds) {
@@ -59,6 +67,15 @@ std::shared_ptr<const Topology> topology_from_edges(const std::string& label, in
                     label, pair->from, pair->to));
   }
   return topology;
+}
+
+std::shared_ptr<const Topology> fit_topology(std::shared_ptr<const Topology> topology, int workers,
+                                             std::optional<int> peers) {
+  if (topology->workers() != workers) {
+    throw InputError(fmt::format("topology '{}' is built for {} workers, but there are {}",
+                                 topology->name(), topology->workers(), workers));
+  }
+  return adjust_peers(std::move(topology), peers);
 }
 
 }  // namespace gossip

@@ -119,7 +119,6 @@ TopologyPtr undirected_graph(std::string name, int workers, const Links& links) 
 }
 
 void require_storable(const Spec& spec, double arcs) {
-  constexpr std::int64_t max_arcs = 1 << 22;
   if (arcs <= max_arcs) return;
   spec.fail(
       fmt::format("it may have {:.0f} edges in a period, and the limit is {}; use fewer workers, "

@@ -40,6 +40,9 @@ TopologyPtr stored_topology(StoredGraph graph);
 /// Builds a static topology with an arc in each direction for every link.
 TopologyPtr undirected_graph(std::string name, int workers, const Links& links);
 
+/// The most arcs that a period may have.
+inline constexpr std::int64_t max_arcs = 1 << 22;
+
 /// Throws an InputError if that many arcs are too many to store.
 void require_storable(const Spec& spec, double arcs);
 

@@ -2,6 +2,7 @@
 #include "libgossip/comm/schedule_cache.hpp"
 #include "libgossip/config/config.hpp"
 
+#include <gossip/custom_topology.hpp>
 #include <gossip/error.hpp>
 
 #include <fmt/format.h>
@@ -18,11 +19,7 @@ std::string choose_algorithm(const Options& options, const Compressor& compresso
 std::shared_ptr<const Topology> build_topology(const Options& options, int workers) {
   const std::shared_ptr<const Topology>& own = options.topology.object();
   if (!own) return make_topology(options.topology.text(), {workers, options.peers, options.seed});
-  if (own->workers() != workers) {
-    throw InputError(fmt::format("topology '{}' is built for {} workers, but there are {}",
-                                 own->name(), own->workers(), workers));
-  }
-  return adjust_peers(own, options.peers);
+  return fit_topology(own, workers, options.peers);
 }
 
 }  // namespace

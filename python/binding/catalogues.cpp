@@ -38,7 +38,7 @@ void make_schedule(Schedule* self, const SpecOrShared<Topology>& given, int work
   const auto* const spec = std::get_if<std::string>(&given);
   const std::shared_ptr<const Topology> topology =
       spec != nullptr ? make_topology(*spec, {workers, peers, seed})
-                      : adjust_peers(std::get<Shared<Topology>>(given).object, peers);
+                      : fit_topology(std::get<Shared<Topology>>(given).object, workers, peers);
   new (self) Schedule(topology, make_mixing(mixing));
 }
 

@@ -14,7 +14,6 @@ from ._core import InputError
 
 TOLERANCE = 1e-6
 """A column may miss 1 by this much, as one of float32 does."""
-MAX_EDGES = 1 << 22
 
 Edges = NDArray[np.float64]
 """A row of sender, receiver and weight for each edge of a round."""
@@ -65,11 +64,6 @@ class Topology(_core.Topology):
                 f"only some edges have the attribute {weight!r}; give it to all, or pass "
                 "libgossip.Topology(graph, weight=None)"
             )
-        if len(lacks_weight) > MAX_EDGES:
-            raise InputError(
-                f"a topology may have {MAX_EDGES} edges in a period, not {len(lacks_weight)}; "
-                "use a sparser one, or a built-in one such as 'complete'"
-            )
         super().__init__(label or kind, len(self.nodes), edges, weighted=not lacks_weight.any())
 
     def __repr__(self) -> str:
@@ -97,15 +91,10 @@ class Schedule(_core.Schedule):
         seed: int = 1,
     ) -> None:
         given = spec_or_topology(topology)
-        if not isinstance(given, str):
-            if workers not in (None, given.workers):
-                raise InputError(
-                    f"topology '{given.name}' is built for {given.workers} workers, but there are "
-                    f"{workers}"
-                )
+        if workers is None:
+            if isinstance(given, str):
+                raise InputError(f"topology '{given}' needs the number of workers; pass `workers`")
             workers = given.workers
-        elif workers is None:
-            raise InputError(f"topology '{given}' needs the number of workers; pass `workers`")
         super().__init__(given, workers, peers=peers, mixing=mixing, seed=seed)
 
 

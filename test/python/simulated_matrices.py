@@ -81,5 +81,8 @@ class MatrixTest(unittest.TestCase):
         ):
             self.assertRaisesRegex(InputError, words, Schedule, matrix)
         self.assertRaisesRegex(InputError, "built for 4", Schedule, good, 5)
+        self.assertRaisesRegex(
+            InputError, "4194304 edges", Schedule, np.full((2049, 2049), 1 / 2049)
+        )
         self.assertRaisesRegex(InputError, "built for 4", simulate, 2, lambda w: mixed(w, good))
         self.assertRaisesRegex(InputError, "number of workers", libgossip.Schedule, "ring")

@@ -20,9 +20,14 @@ struct DirectedEdge {
 ///
 /// The topology's name is `label`, a colon and a checksum of the edges, so ranks that pass
 /// different graphs disagree on it. Throws an InputError if there is no round, if an edge is out of
-/// range or repeated, or if some worker can never reach another.
+/// range or repeated, if there are over 2^22 edges, or if some worker can never reach another.
 std::shared_ptr<const Topology> topology_from_edges(const std::string& label, int workers,
                                                     std::vector<std::vector<DirectedEdge>> rounds,
                                                     bool weighted);
+
+/// Returns `adjust_peers(topology, peers)`. Throws an InputError if the topology is built for
+/// another number of workers.
+std::shared_ptr<const Topology> fit_topology(std::shared_ptr<const Topology> topology, int workers,
+                                             std::optional<int> peers);
 
 }  // namespace gossip
