@@ -6,21 +6,21 @@ import json
 
 from programs import PEERS_PYTHON, ROOT, TWO_RANKS, Table, only, run
 
-# The label and the target ratio of each case of the benchmark.
+# The label of each case of the benchmark.
 CASES = {
-    "sgd": ("`SGD` with `sgp`, 300 tensors of 256, persistent gradients", 0.6),
-    "sgd-fresh": ("the same, with new gradient tensors in each step", 0.6),
-    "adamw": ("`AdamW` with `choco/int4`, GPT-2 size", 1.5),
-    "adamw-outer": ("the same, with an outer optimizer at H = 20", 1.15),
+    "sgd": "`SGD` with `sgp`, 300 tensors of 256, persistent gradients",
+    "sgd-fresh": "the same, with new gradient tensors in each step",
+    "adamw": "`AdamW` with `choco/int4`, GPT-2 size",
+    "adamw-outer": "the same, with an outer optimizer at H = 20",
 }
 
 
 def optimizer_step() -> Table:
-    yield ["step", "ms", "PyTorch's ms", "ratio", "target"]
+    yield ["step", "ms", "PyTorch's ms", "ratio"]
     script = ROOT / "bench/pytorch/optimizer_step.py"
     records = json.loads(run(*TWO_RANKS, PEERS_PYTHON, "-B", script, "--elements", 256).stdout)
-    for case, (label, target) in CASES.items():
+    for case, label in CASES.items():
         record = only(records, case=case)
         digits = 3 if record["pytorch_ms"] < 10 else 0
         times = (f"{record[key]:.{digits}f}" for key in ("ms", "pytorch_ms"))
-        yield [label, *times, f"{record['ratio']:.2f}", str(target)]
+        yield [label, *times, f"{record['ratio']:.2f}"]

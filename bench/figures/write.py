@@ -9,6 +9,7 @@ from pathlib import Path
 
 import failures
 import links
+import optimizer_step
 import simulator_cost
 import steps
 import time_to_loss
@@ -37,6 +38,7 @@ TABLES = {
         machine,
         *time_to_loss.TABLES,
         *steps.TABLES,
+        optimizer_step.optimizer_step,
         *(links.link, links.transports, links.simulator, links.workers),
         simulator_cost.simulator_cost,
         *failures.TABLES,

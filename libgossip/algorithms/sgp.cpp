@@ -113,15 +113,10 @@ Method methods::sgp(Spec& /*spec*/) {
           .make = construct<Sgp>()};
 }
 
-Method methods::dpsgd(Spec& /*spec*/) {
-  return {.can_overlap = true,
-          .can_be_stale = true,
-          .can_extrapolate = true,
-          .takes_outer_optimizer = true,
-          .takes_int8 = true,
-          .can_share_memory = true,
-          .check = require_doubly_stochastic,
-          .make = construct<Sgp>()};
+Method methods::dpsgd(Spec& spec) {
+  Method method = sgp(spec);
+  method.check = require_doubly_stochastic;
+  return method;
 }
 
 }  // namespace gossip

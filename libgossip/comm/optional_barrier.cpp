@@ -48,7 +48,7 @@ std::optional<bool> OptionalBarrier::arrive(bool requested, bool required) {
   } catch (const WorkerFailure&) {
     return std::nullopt;
   }
-  // A collective comes next, so no worker may go on unless all do.
+  // A collective comes next, so no worker may continue unless all do.
   const Communicator::State& state = world_.state();
   if (state.recovery->is_complete(*state.group) && !state.recovery->commit()) return std::nullopt;
   return true;

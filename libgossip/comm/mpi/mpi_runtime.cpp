@@ -96,7 +96,7 @@ bool was_excluded() {
 }
 
 /// Tells `gossip launch` that the job has ended. With fault tolerance mpirun cannot: it waits for a
-/// frozen rank for ever, and reports success even if all ranks have been killed.
+/// frozen rank forever, and reports success even if all ranks have been killed.
 void report_end_of_job(int status) {
   const char* const path = std::getenv(exit_file_variable);
   if (path == nullptr || was_excluded()) return;

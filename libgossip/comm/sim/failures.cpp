@@ -37,7 +37,7 @@ void Simulation::require_connected(int rank) const {
 void Simulation::fail_worker(int rank, Lock& lock) {
   Worker& worker = workers_[rank];
   const std::string reason = fmt::format(
-      "simulated worker {} has failed; set on_failure (--on-failure) to 'continue' to go on "
+      "simulated worker {} has failed; set on_failure (--on-failure) to 'continue' to train "
       "without it",
       rank);
   if (!worker.tolerates_failures) {
