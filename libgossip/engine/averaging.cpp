@@ -1,6 +1,8 @@
 // The averages and broadcasts that a replica performs together with all the others.
 #include "libgossip/engine/replica.hpp"
 
+#include "libgossip/exchange/model_sum.hpp"
+
 #include <gossip/buffers.hpp>
 #include <gossip/error.hpp>
 #include <gossip/util/checksum.hpp>
@@ -19,17 +21,13 @@ bool is_same_everywhere(Communicator& world, double value) {
 
 void Replica::swap_in_average() {
   require_own_values("swap in the average model");
-  const Buffer scratch = backend_->allocate(backend_->layout().bytes());
-  Buffer mean;
-  run_collective([&] { mean = average_on_host(scratch); });
-  if (scratch.device().is_cuda()) {
-    // The mean waits on the host, so a GPU needs room for only one more model.
-    backend_->assign(flat(scratch), tensors().values());
-    own_values_ = scratch;
-  } else {
-    own_values_ = copy_of_values();
-  }
-  assign_values(mean.as<float>());
+  Buffer model;
+  run_collective([&] {
+    model = {};  // An attempt that has failed in its final vote has left its result here.
+    model = average();
+  });
+  swap_values(model);
+  own_values_ = model;
 }
 
 void Replica::swap_out_average() noexcept {
@@ -136,24 +134,36 @@ void Replica::broadcast_local_state(int root) {
   }
 }
 
-Buffer Replica::average_on_host(const Buffer& scratch) {
+Buffer Replica::average() {
   wait_all();
   compare_replicas();
-  active_->contribute_to_average(scratch);
-  Buffer mean = scratch;
-  if (scratch.device().is_cuda()) {
-    mean = Buffer::on_host(scratch.size());
-    backend_->download(mean.as(), scratch);
-  }
-  world_.all_reduce(mean.as<float>());
+  Buffer mean = backend_->allocate(backend_->layout().bytes());
+  active_->contribute_to_average(mean);
+  sum_over_ranks(world_, *backend_, mean, large_chunks_);
   return mean;
 }
 
-Buffer Replica::average() {
-  Buffer mean = backend_->allocate(backend_->layout().bytes());
-  const Buffer staged = average_on_host(mean);
-  if (mean.device().is_cuda()) backend_->upload(mean, staged.as());
-  return mean;
+void Replica::swap_values(const Buffer& model) {
+  constexpr std::size_t piece_bytes = std::size_t{1} << 20;
+  // A small model goes through the host, or a GPU would need room for a third copy.
+  const Buffer piece =
+      model.size() > piece_bytes ? backend_->allocate(piece_bytes) : Buffer::on_host(model.size());
+  const auto copy = [this](void* to, const void* from, std::size_t bytes) {
+    copy_bytes(to, from, bytes, backend_->device(), options_.stream);
+  };
+  std::byte* other = model.data();
+  for (const Parameter& tensor : tensors().parameters()) {
+    std::span rest = std::as_writable_bytes(std::span(tensor.value.data, tensor.value.size));
+    while (!rest.empty()) {
+      const std::size_t bytes = std::min(piece.size(), rest.size());
+      copy(piece.data(), rest.data(), bytes);
+      copy(rest.data(), other, bytes);
+      copy(other, piece.data(), bytes);
+      rest = rest.subspan(bytes);
+      other += bytes;
+    }
+  }
+  tensors().narrow();
 }
 
 void Replica::assign_values(std::span<const float> values) {

@@ -38,10 +38,6 @@ std::vector<Parameter> NodeGroup::cut_slice() {
   return parts;
 }
 
-Buffer NodeGroup::slice_of(const Buffer& model) const {
-  return model.slice(segment_.first * sizeof(float), segment_.size * sizeof(float));
-}
-
 void NodeGroup::scatter_gradients(Gradients& own, double max_norm, bool& idle, double& lr) {
   pass_.assign(flat(sum_), own.weight / members_.size() * own.vector());
   backend_.run(pass_);

@@ -19,7 +19,7 @@ class NodeGroup {
   /// Returns the position in the whole model of the slice's first tensor.
   [[nodiscard]] std::size_t first_tensor() const { return first_tensor_; }
   /// Returns this member's part of a whole flat model.
-  [[nodiscard]] Buffer slice_of(const Buffer& model) const;
+  [[nodiscard]] Buffer slice_of(const Buffer& model) const { return ring_.own_segment(model); }
 
   /// Sets the slice's gradient to the members' mean, clipped unless `max_norm` is 0. Afterwards
   /// `idle` says whether all members are idle, and `lr` is that of those who are not.

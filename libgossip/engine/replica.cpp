@@ -60,7 +60,7 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
                                transport().takes_device_memory(options_.force_cuda_aware_mpi);
     backend_ = make_backend(std::move(layout), request);
   });
-  request.large_chunks = world_.all_reduce(request.direct_transfers ? 1 : 0) > 0;
+  large_chunks_ = request.large_chunks = world_.all_reduce(request.direct_transfers ? 1 : 0) > 0;
   const std::shared_ptr<const Plan> plan = plan_for(options_.peers);
   if (const int peers = resolved_options_of(*plan).peers; peers > 0) plans_[peers] = plan;
   world_.propagate_errors([&] {

@@ -134,14 +134,13 @@ class Replica {
   void report_failures(StepResult& result);
 
   Buffer copy_of_values();
+  /// Exchanges the tensors' values with those of a flat model, without a copy of either.
+  void swap_values(const Buffer& model);
   void assign_values(std::span<const float> values);
   /// Collective. Gives every worker the local optimizer's state of `root`.
   void broadcast_local_state(int root);
   /// Collective. Broadcasts floats from the back end's memory.
   void broadcast(Communicator& ranks, const Buffer& floats, int root);
-  /// Collective. Returns the average model in host memory. `scratch` is a flat model of zeros on
-  /// the back end; on the CPU it is also the result.
-  Buffer average_on_host(const Buffer& scratch);
   /// Collective. Records a warning if workers that should share one model do not.
   void compare_replicas();
   /// Collective. Acts as `run_collective`, and passes `work` a copy of the tensors' `own` values.
@@ -155,6 +154,7 @@ class Replica {
   Options options_;
   Role role_;
   std::unique_ptr<Backend> backend_;
+  bool large_chunks_ = false;  // See BackendRequest.
   std::optional<Tensors> tensors_;
   std::optional<NodeGroup> group_;
   std::optional<Model> model_;

@@ -23,10 +23,11 @@ RingAllReduce::RingAllReduce(Backend& backend, Channel& channel, int rank, int w
     : backend_(backend),
       channel_(channel),
       rounding_(settings.rounding),
-      rank_(rank),
+      is_temporary_(settings.is_temporary),
+      position_(rank / settings.stride % workers),
       workers_(workers),
-      next_((rank_ + 1) % workers_),
-      previous_((rank_ + workers_ - 1) % workers_),
+      next_(rank + ((position_ + 1) % workers - position_) * settings.stride),
+      previous_(rank + ((position_ + workers - 1) % workers - position_) * settings.stride),
       flags_{&channel, Buffer::on_host(settings.flag_bytes)},
       fingerprint_{settings.control, Buffer::on_host(Fingerprint::size)} {
   if (workers_ == 1) return;
@@ -37,11 +38,20 @@ RingAllReduce::RingAllReduce(Backend& backend, Channel& channel, int rank, int w
   acquire_scratch();
 }
 
+Buffer RingAllReduce::own_segment(const Buffer& values) const {
+  const auto [first, size] = segment_of(position_, workers_, values.size() / sizeof(float));
+  return values.slice(first * sizeof(float), size * sizeof(float));
+}
+
 void RingAllReduce::acquire_scratch() {
+  const auto acquire = [this] {
+    return is_temporary_ ? backend_.allocate(scratch_bytes_)
+                         : backend_.acquire(scratch_bytes_, backend_.device());
+  };
   for (Chunk& chunk : chunks_) {
     if (chunk.scratch.data() != nullptr) continue;
-    chunk.scratch = backend_.acquire(scratch_bytes_, backend_.device());
-    if (rounding_) chunk.rounded = backend_.acquire(scratch_bytes_, backend_.device());
+    chunk.scratch = acquire();
+    if (rounding_) chunk.rounded = acquire();
   }
 }
 
@@ -79,7 +89,7 @@ void RingAllReduce::run_hops(int first, int end, const Buffer& values, std::int6
 }
 
 Buffer RingAllReduce::chunk_of(const Buffer& values, int hop, std::size_t chunk) const {
-  const std::size_t segment = (rank_ + 2 * workers_ - hop) % workers_;
+  const std::size_t segment = (position_ + 2 * workers_ - hop) % workers_;
   const auto boundary = [&](std::size_t index) {
     return values.size() / sizeof(float) * index / (workers_ * chunks_.size()) * sizeof(float);
   };

@@ -36,6 +36,10 @@ class RingAllReduce {
     Channel* control = nullptr;
     /// The number of values, if they are not the back end's whole model.
     std::optional<std::size_t> elements{};
+    /// The ring's workers are this many ranks apart, so one channel can carry several rings.
+    int stride = 1;
+    /// The ring will soon be destroyed, so it leaves the back end's recycled memory to the steps.
+    bool is_temporary = false;
   };
 
   /// A run of a flat model's elements.
@@ -46,6 +50,10 @@ class RingAllReduce {
 
   /// Returns the segment whose sum `worker` holds after a reduce-scatter.
   static Segment segment_of(int worker, int workers, std::size_t elements);
+  /// Returns the memory that a ring takes from its back end, up to a few bytes of rounding.
+  static std::size_t scratch_bytes(std::size_t elements, int workers) {
+    return workers == 1 ? 0 : ceil_div(elements, workers) * sizeof(float);
+  }
 
   RingAllReduce(Backend& backend, Channel& channel, int rank, int workers,
                 const Settings& settings);
@@ -61,6 +69,8 @@ class RingAllReduce {
     flags_.own = flags;
     run_hops(0, workers_ - 1, values, round);
   }
+  /// Returns the part of `values` that holds sums after `reduce_scatter`.
+  [[nodiscard]] Buffer own_segment(const Buffer& values) const;
   void all_gather(const Buffer& values, std::int64_t round) {
     run_hops(workers_ - 1, hops(workers_), values, round);
   }
@@ -106,7 +116,8 @@ class RingAllReduce {
   Backend& backend_;
   Channel& channel_;
   std::optional<DataType> rounding_;
-  int rank_;
+  bool is_temporary_;
+  int position_;
   int workers_;
   int next_;
   int previous_;

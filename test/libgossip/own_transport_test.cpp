@@ -112,6 +112,20 @@ TEST_CASE("a message of several chunks arrives intact over a user's transport") 
   check_equals_simulation(Problem::random({280'000}, 2), {.momentum = 0}, 2);
 }
 
+TEST_CASE("the rings give the simulator's average over a user's transport") {
+  const Problem problem = Problem::random({50'001}, 3, /*distinct_starts=*/true);
+  std::vector<Floats> means(3);
+  const auto average = [&](const Communicator& world) {
+    QuadraticModel model(problem, world.rank());
+    Optimizer(world, model.parameters(), {.broadcast_parameters = false}).average_parameters();
+    means[world.rank()] = model.z();
+  };
+  simulate(3, average);
+  const std::vector<Floats> simulated = std::exchange(means, std::vector<Floats>(3));
+  on_threads(3, average);
+  CHECK(means == simulated);
+}
+
 TEST_CASE("a user's transport has collectives, hosts and subgroups") {
   on_threads(3, [](Communicator world) {
     CHECK(world.transport() == "threads");
