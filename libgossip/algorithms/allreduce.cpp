@@ -33,7 +33,8 @@ class AverageGradients final : public Algorithm {
 
   void communicate(double lr) override {
     Gradients& own = *context.step.gradients;
-    pass.assign(flat(sum_), own.weight / plan.workers * own.vector());
+    const Vector g = own.clipped(pass, own.vector(), flat(sum_));
+    pass.assign(flat(sum_), own.weight / plan.workers * g);
     context.monitor.check_fp16_range(pass, flat(sum_), plan.workers);
     context.run();
     flags_.set_own(&own, context.step.idle);

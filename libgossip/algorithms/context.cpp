@@ -32,6 +32,9 @@ Context Context::on_anchor(const Buffer& anchor, LocalOptimizer& optimizer) cons
 std::unique_ptr<Algorithm> Context::make_algorithm() {
   // Without the prefix, a user's "momentum" would be the local optimizer's.
   if (plan.method->is_registered) prefix_ = plan.method->name + "/";
+  // No built-in algorithm calls `gradient`, and a node group clips its mean in place.
+  if (plan.method->is_registered && plan.options.clip_norm > 0 && plan.options.group_size == 1)
+    clipped_ = bucket.vector("clipped", Lifetime::scratch);
   std::unique_ptr<Algorithm> algorithm = plan.method->make(*this);
   is_complete_ = true;
   if (algorithm && pass.stages().empty()) return algorithm;
@@ -87,7 +90,10 @@ Gradients& Context::gradients() const {
                   plan.algorithm));
 }
 
-Sum Context::gradient() const { return gradients().weight * bucket.slice(gradients().vector()); }
+Sum Context::gradient() {
+  Gradients& own = gradients();
+  return own.weight * own.clipped(pass, bucket.slice(own.vector()), clipped_);
+}
 
 double Context::squared_norm(const Sum& sum) {
   if (!plan.method->needs_whole_model) {

@@ -60,8 +60,8 @@ class Backend {
     run(assignment_);
   }
   virtual double squared_norm(const Sum& sum) = 0;
-  /// target = values, scaled by `clip_factor`.
-  virtual void clip(Vector target, Vector values, double max_norm) = 0;
+  /// Sets the float in `factor` to the `clip_factor` of the values. The host does not wait for it.
+  virtual void find_clip_factor(const Buffer& factor, Vector values, double max_norm) = 0;
 
   // These work on any range of floats, and not only on a full model.
 

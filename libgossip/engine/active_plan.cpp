@@ -16,9 +16,6 @@ ActivePlan::ActivePlan(std::shared_ptr<const Plan> plan, Model& model, const Sha
   shared_.step.gradients = nullptr;  // They may belong to the plan that this one replaces.
   for (Bucket& bucket : model.buckets) parts_.emplace_back(*plan_, bucket, shared);
   if (plan_->slowmo) slowmo_.emplace(*plan_, model.whole, shared);
-  // A node group clips the mean of its members' gradients.
-  const double max_norm = plan_->options.group_size == 1 ? plan_->options.clip_norm : 0;
-  if (max_norm > 0) clipper_.emplace(model.whole, max_norm);
 }
 
 void ActivePlan::begin(bool workers_agree) {
@@ -122,7 +119,8 @@ void ActivePlan::select_gradients(double& lr, const float* skip_flag) {
   if (is_mixer) check_finite(trainer_tensors_.values());
   Gradients& own = step.idle || is_mixer || skips != 0 ? no_gradients_ : finite_gradients();
   if (group_ == nullptr) {
-    step.gradients = clipper_ ? &clipper_->clip(own, skip_flag) : &own;
+    if (options.clip_norm > 0 && &own != &no_gradients_) own.clip(options.clip_norm);
+    step.gradients = &own;
     return;
   }
   if (!is_mixer) {

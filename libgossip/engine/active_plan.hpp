@@ -3,7 +3,6 @@
 #include "libgossip/algorithms/outer_optimizer.hpp"
 #include "libgossip/algorithms/slowmo.hpp"
 #include "libgossip/engine/node_group.hpp"
-#include "libgossip/optim/clipping.hpp"
 
 namespace gossip {
 
@@ -89,7 +88,6 @@ class ActivePlan {
   Tensors& trainer_tensors_ = group_ != nullptr ? group_->tensors() : model_.whole.tensors;
   std::deque<Part> parts_;
   std::optional<SlowMo> slowmo_;
-  std::optional<GradientClipper> clipper_;
   Gradients no_gradients_{trainer_tensors_.backend()};
 };
 

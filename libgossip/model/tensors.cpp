@@ -150,6 +150,17 @@ void Gradients::mask_with(const float* flag) {
   backend().gradient_mask()->apply(masked_, for_kernels(), flag);
 }
 
+void Gradients::clip(double max_norm) {
+  if (factor_.size() == 0) factor_ = backend().allocate(sizeof(float));
+  backend().find_clip_factor(factor_, vector(), max_norm);
+}
+
+Vector Gradients::clipped(Pass& pass, Vector slice, Vector room) const {
+  if (factor() == nullptr) return slice;
+  pass.add(stages::Assign{.target = room, .sum = slice, .factor = factor()});
+  return room;
+}
+
 void Tensors::require_addressable(std::size_t index, const auto& view) const {
   if (view.size == 0 || backend_.can_address(view.data)) return;
   throw InputError(

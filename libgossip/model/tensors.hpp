@@ -64,10 +64,20 @@ class Gradients : public TypedPointers {
   void mask_with(const float* flag);
   [[nodiscard]] bool is_masked() const { return is_masked_; }
 
-  /// Whatever reads the gradients multiplies them by this.
+  /// Finds the factor that scales the gradients down to a maximum norm, as
+  /// `torch.nn.utils.clip_grad_norm_` does. It holds until the next call. The trainer's gradients
+  /// are never written, so their readers apply it.
+  void clip(double max_norm);
+  /// Returns that factor's address in the back end's memory, or null without clipping.
+  [[nodiscard]] const float* factor() const { return factor_.as<float>().data(); }
+  /// Returns `slice` of `vector()`, clipped. If that takes a copy, the pass writes it to `room`.
+  Vector clipped(Pass& pass, Vector slice, Vector room) const;
+
+  /// Whatever reads the gradients multiplies them by this, and by `factor`.
   double weight = 1;
 
  private:
+  Buffer factor_;
   Buffer masked_;
   bool is_masked_ = false;
 };

@@ -25,7 +25,7 @@ class Adam final : public LocalOptimizer {
                           bucket_.slice(flat(state_.first)), bucket_.slice(flat(state_.second)),
                           bucket_.tensors.options().for_kernels() + bucket_.first(),
                           corrections_.for_kernels(), static_cast<float>(lr), decoupled_, target,
-                          static_cast<float>(gradients.weight)});
+                          static_cast<float>(gradients.weight), gradients.factor()});
   }
 
   void update_step_counts() override {

@@ -15,7 +15,7 @@ class Sgd : public LocalOptimizer {
     pass.add(stages::Sgd{bucket.values(), bucket.slice(gradients.vector()), m_,
                          bucket.tensors.options().for_kernels() + bucket.first(),
                          static_cast<float>(lr), nesterov_, target,
-                         static_cast<float>(gradients.weight)});
+                         static_cast<float>(gradients.weight), gradients.factor()});
   }
 
  protected:

@@ -108,6 +108,15 @@ TEST_CASE("a local step reads each operand once, and writes each that changes on
   check_steps("adamw", 1, {{"sgp", "none", 7, 7.01, 1}});
 }
 
+TEST_CASE("clipping reads the gradient once more, and writes nothing") {
+  const StepTraffic counted =
+      traffic_of_step({.local_optimizer = "adamw", .clip_norm = 1}, 1, false);
+  fmt::print("1 workers, adamw with clipping: {:.2f} passes in {} launches\n", counted.passes,
+             counted.launches);
+  CHECK(counted.passes >= 8);
+  CHECK(counted.passes <= 8.01);
+}
+
 // Besides the local step, choco reads and writes two public copies, and touches three messages.
 TEST_CASE("a step with one peer stays near the minimum traffic that its state allows") {
   check_steps("sgd", 2,

@@ -133,6 +133,21 @@ TEST_CASE("a registered algorithm's state is its own, and starts again when the 
         0);
 }
 
+TEST_CASE("a registered algorithm sees the clipped gradient, in every bucket") {
+  const Problem problem = Problem::random({20, 5}, 1);
+  Options options = scripted([](Context& context) {
+    return [&] { context.pass.assign(context.values, context.values - context.gradient()); };
+  });
+  options.lr = 0;
+  options.buckets = 2;
+  options.clip_norm = 0.25;
+  const dense::Matrix start = dense::to_matrix(problem.start);
+  const dense::Matrix g =
+      dense::to_matrix(problem.a).cwiseProduct(start - dense::to_matrix(problem.b));
+  const dense::Matrix actual = dense::to_matrix(run_simulated(problem, options, 1).back());
+  CHECK((actual - (start - 0.25 * g / g.norm())).cwiseAbs().maxCoeff() < 1e-6);
+}
+
 TEST_CASE("a registered algorithm sees the gradient and its norm, also on one worker") {
   const Problem problem = Problem::random({20, 5}, 1);
   Options options = scripted(

@@ -78,8 +78,8 @@ class CpuBackend final : public Backend {
     return total;
   }
 
-  void clip(Vector target, Vector values, double max_norm) override {
-    assign(target, clip_factor(squared_norm(values), max_norm) * values);
+  void find_clip_factor(const Buffer& factor, Vector values, double max_norm) override {
+    factor.as<float>()[0] = static_cast<float>(clip_factor(squared_norm(values), max_norm));
   }
 
   void round_to_halves(DataType format, const Buffer& halves, const Buffer& values) override {

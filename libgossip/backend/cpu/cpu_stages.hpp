@@ -127,7 +127,7 @@ struct AssignRunner {
   const float* where = nullptr;
 
   void begin(const Tensor& tensor, Scratch& scratch) {
-    sum.bind(stage->sum, tensor, scratch);
+    sum.bind(factor_at(stage->factor) * stage->sum, tensor, scratch);
     target = tensor.in(stage->target);
     where = tensor.in(stage->where);
     scratch.prefetch(tensor, {stage->target, stage->where});
@@ -146,7 +146,7 @@ struct SgdRunner {
 
   void begin(const Tensor& next, Scratch& scratch) {
     tensor = next;
-    g.bind(stage->g, tensor, scratch);
+    g.bind(factor_at(stage->gradient_factor) * stage->g, tensor, scratch);
     if (!g.is_absent()) scratch.prefetch(tensor, {stage->target, stage->z, stage->m});
     const TensorOptions own = stage->tensor_options[tensor.index];
     settings = {stage->lr * own.lr_factor, own.weight_decay, own.momentum, stage->nesterov,
@@ -167,7 +167,7 @@ struct AdamRunner {
 
   void begin(const Tensor& next, Scratch& scratch) {
     tensor = next;
-    g.bind(stage->g, tensor, scratch);
+    g.bind(factor_at(stage->gradient_factor) * stage->g, tensor, scratch);
     if (!g.is_absent()) scratch.prefetch(tensor, {stage->target, stage->z, stage->m, stage->v});
     const TensorOptions own = stage->tensor_options[tensor.index];
     settings = {stage->lr * own.lr_factor, own.weight_decay, own.adam_decays(stage->decoupled),

@@ -66,10 +66,10 @@ class CudaBackend final : public Backend, private GradientMask {
     return total;
   }
 
-  void clip(Vector target, Vector values, double max_norm) override {
+  void find_clip_factor(const Buffer& factor, Vector values, double max_norm) override {
     select(device_);
     sum_squares(tiling_, values, squares_.as<double>().data());
-    cuda::clip(tiling_, target, values, squares_.as<double>().data(), max_norm);
+    store_clip_factor(factor.as<float>().data(), squares_.as<double>().data(), max_norm, stream_);
   }
 
   void accumulate(const Buffer& total, const Buffer& part) override {

@@ -30,8 +30,9 @@ OperandSum FusedPass::input(const Sum& sum) {
 }
 
 steps::LocalStep FusedPass::local_step(const auto& stage) {
-  return {input(stage.target),   input(stage.z),      input(stage.g), input(stage.m), stage.lr,
-          stage.gradient_weight, stage.tensor_options};
+  return {
+      input(stage.target),   input(stage.z),        input(stage.g),      input(stage.m), stage.lr,
+      stage.gradient_weight, stage.gradient_factor, stage.tensor_options};
 }
 
 void FusedPass::make_room(std::initializer_list<Vector> vectors, const Sum& sum) {
@@ -55,7 +56,7 @@ void FusedPass::add(const stages::Assign& stage) {
   const OperandSum sum = input(stage.sum);
   const Operand where = input(stage.where);
   const Operand target = stage.where == Vector() ? output(stage.target) : input(stage.target);
-  append(steps::Assign{sum, target, where});
+  append(steps::Assign{sum, target, where, stage.factor});
 }
 
 void FusedPass::add(const stages::Sgd& stage) {

@@ -22,6 +22,7 @@ struct Assign {
   OperandSum sum;
   Operand target;
   Operand where;
+  const float* factor;
 };
 
 /// What `Sgd` and `Adam` have in common.
@@ -32,6 +33,7 @@ struct LocalStep {
   Operand m;
   float lr;
   float gradient_weight;
+  const float* gradient_factor;
   const TensorOptions* tensor_options;
 };
 

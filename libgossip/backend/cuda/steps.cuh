@@ -9,6 +9,9 @@ namespace gossip::cuda::steps {
 
 __device__ inline void run(const Assign& step, Operands& operands) {
   Quad quad = operands[step.sum];
+  if (step.factor != nullptr) {
+    for (float& value : quad.at) value *= *step.factor;
+  }
   if (Operands::has(step.where)) {
     const Quad mask = operands[step.where];
     const Quad before = operands[step.target];
@@ -36,9 +39,11 @@ __device__ inline void run(const Sgd& step, Operands& operands, const Tile& tile
   if (!Operands::has(local.g)) return;
   const TensorOptions settings = local.tensor_options[tile.tensor];
   const Quad z = operands[local.z];
+  const float factor = factor_at(local.gradient_factor);
   Quad direction = operands[local.g];
   for (Word k = 0; k < quad_size; ++k) {
-    direction.at[k] = local.gradient_weight * direction.at[k] + settings.weight_decay * z.at[k];
+    direction.at[k] =
+        local.gradient_weight * (factor * direction.at[k]) + settings.weight_decay * z.at[k];
   }
   if (Operands::has(local.m)) {
     Quad m = operands[local.m];
@@ -56,13 +61,14 @@ __device__ inline void run(const Adam& step, Operands& operands, const Tile& til
   if (!Operands::has(local.g)) return;
   const TensorOptions settings = local.tensor_options[tile.tensor];
   const AdamDecays decays = settings.adam_decays(step.decoupled);
+  const float factor = factor_at(local.gradient_factor);
   Quad decay = operands[local.z];
   const Quad g = operands[local.g];
   Quad m = operands[local.m];
   Quad v = operands[step.v];
   for (Word k = 0; k < quad_size; ++k) {
     decay.at[k] *= settings.weight_decay;
-    const float weighted = local.gradient_weight * g.at[k];
+    const float weighted = local.gradient_weight * (factor * g.at[k]);
     const float sample = decays.decoupled ? weighted : weighted + decay.at[k];
     m.at[k] = flushed(m.at[k] + decays.first * (sample - m.at[k]));
     v.at[k] = flushed(v.at[k] + decays.second * (sample * sample - v.at[k]));

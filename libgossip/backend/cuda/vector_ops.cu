@@ -72,19 +72,8 @@ __global__ void add_sums(double* sums, std::size_t count, std::size_t stride) {
   if (threadIdx.x == 0) sums[i] = total;
 }
 
-__global__ void scale_tiles(const Tile* tiles, Vector target, Vector values, const double* squares,
-                            double max_norm) {
-  const Tile tile = tiles[blockIdx.x];
-  float* const tensor = tensor_of(values, tile);
-  Column column{};
-  if (tensor != nullptr) {
-    const auto factor = static_cast<float>(clip_factor(*squares, max_norm));
-    column = Column::load(tensor, values.type_of(tile.tensor), tile);
-    for (Quad& quad : column.rows) {
-      for (float& value : quad.at) value *= factor;
-    }
-  }
-  column.store(tensor_of(target, tile), tile);
+__global__ void write_clip_factor(float* factor, const double* squares, double max_norm) {
+  if (threadIdx.x == 0) *factor = static_cast<float>(clip_factor(*squares, max_norm));
 }
 
 // The kernel writes the host's copy itself, because a queued copy could wait behind a large
@@ -123,9 +112,8 @@ void sum_squares(const Tiling& tiling, const Sum& sum, double* squares) {
   }
 }
 
-void clip(const Tiling& tiling, Vector target, Vector values, const double* squares,
-          double max_norm) {
-  tiling.for_each_tile(scale_tiles, target, values, squares, max_norm);
+void store_clip_factor(float* factor, const double* squares, double max_norm, Stream stream) {
+  launch(write_clip_factor, 1, stream, factor, squares, max_norm);
 }
 
 void mask_gradients(std::span<float*> masked, float* const* table, const float* flag,

@@ -21,9 +21,8 @@ void widen_halves(DataType format, std::span<float> values, const std::uint16_t*
 /// tile.
 void sum_squares(const Tiling& tiling, const Sum& sum, double* squares);
 
-/// Queues target = values, scaled by the `clip_factor` of `squares[0]`.
-void clip(const Tiling& tiling, Vector target, Vector values, const double* squares,
-          double max_norm);
+/// Queues `*factor` = the `clip_factor` of `squares[0]`.
+void store_clip_factor(float* factor, const double* squares, double max_norm, Stream stream);
 
 /// Queues the work of `GradientMask::apply`, and a copy of the flag to pinned host memory.
 void mask_gradients(std::span<float*> masked, float* const* table, const float* flag,

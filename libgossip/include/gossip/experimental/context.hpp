@@ -24,7 +24,8 @@ struct Step {
   std::int64_t number = 0;
   /// True if this worker has joined. It then has no gradients, and its learning rate may be stale.
   bool idle = false;
-  /// These cover the whole model, and are already clipped. They are null between steps.
+  /// These cover the whole model, and carry the factor that clips them. They are null between
+  /// steps.
   Gradients* gradients = nullptr;
   /// The last learning rate that all workers agreed on. It applies while all of them are idle.
   double common_lr = 0;
@@ -55,8 +56,9 @@ class Context {
   /// Adds `target -= lr * d` to the pass, where d is the local optimizer's update direction. That
   /// also updates the optimizer's momentum, so call it once in a step. A Mixer has no d.
   void local_step(Vector target, double lr) { local_step(target, gradients(), lr); }
-  /// Returns this step's gradient, without weight decay. A tensor that has none counts as 0.
-  [[nodiscard]] Sum gradient() const;
+  /// Returns this step's gradient, clipped and without weight decay, for use in `pass`. A tensor
+  /// that has none counts as 0.
+  [[nodiscard]] Sum gradient();
   /// Runs the pass, and returns ‖sum‖², for which the host waits. The method must set
   /// `needs_whole_model`.
   [[nodiscard]] double squared_norm(const Sum& sum);
@@ -127,6 +129,7 @@ class Context {
   double& common_lr_;
   double& round_;
   Neighbourhood neighbours_;
+  Vector clipped_;  // `gradient` needs this copy, because a Sum has its factors on the host.
 
   std::string prefix_;
   std::set<std::string> claimed_;

@@ -92,7 +92,7 @@ auto construct(const Arguments&... arguments) {
 using MethodMaker = std::function<Method(Spec& spec)>;
 
 /// The version of the experimental headers. It changes whenever one of their classes does.
-constexpr int algorithm_interface = 1;
+constexpr int algorithm_interface = 2;
 
 /// Registers your own algorithm under `listing.name`. Call it in every process, before other
 /// threads use the library. Throws an InputError if the name is taken or invalid, or if the caller

@@ -64,6 +64,11 @@ GOSSIP_HOST_DEVICE inline double clip_factor(double squared_norm, double max_nor
   return factor > 1 ? 1 : factor;
 }
 
+/// Returns the value of a stage's optional factor.
+GOSSIP_HOST_DEVICE inline float factor_at(const float* factor) {
+  return factor != nullptr ? *factor : 1;
+}
+
 /// Returns true if the magnitude reaches the limit. NaN counts only if the limit is infinite.
 GOSSIP_HOST_DEVICE inline bool is_out_of_range(float magnitude, float limit) {
   return limit > FLT_MAX ? !(magnitude <= FLT_MAX) : magnitude >= limit;
@@ -76,12 +81,15 @@ struct Assign {
   Vector target;
   Sum sum;
   Vector where{};
+  /// If it is given, this number in the back end's memory multiplies a sum of one unscaled vector.
+  const float* factor = nullptr;
 };
 
 ///   g = gradient_weight * g + weight_decay * z;  m = momentum * m + g
 ///   target -= lr * (nesterov ? g + momentum * m : m)
 ///
-/// The gradient is only read. A tensor without one is skipped.
+/// The gradient is only read. A tensor without one is skipped. If `gradient_factor` is given, that
+/// number in the back end's memory multiplies g before anything else does.
 struct Sgd {
   Vector z;
   Vector g;
@@ -91,6 +99,7 @@ struct Sgd {
   bool nesterov = false;
   Vector target = z;
   float gradient_weight = 1;
+  const float* gradient_factor = nullptr;
 };
 
 /// target -= lr * d, where d is the update direction of `torch.optim.Adam` or `AdamW`. The other
@@ -106,6 +115,7 @@ struct Adam {
   bool decoupled = false;
   Vector target = z;
   float gradient_weight = 1;
+  const float* gradient_factor = nullptr;
 };
 
 /// z += in.share (in - in.y z) - out.share (out - out.y z), for the public copies `in` and `out`.
