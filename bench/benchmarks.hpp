@@ -12,7 +12,8 @@ namespace gossip::bench {
 /// The command-line options of a benchmark.
 struct Request {
   std::vector<std::string> models;
-  /// Each is "ALGORITHM" or "ALGORITHM/COMPRESSOR".
+  /// Each is "ALGORITHM" or "ALGORITHM/COMPRESSOR". "outer" stands for an outer optimizer at H
+  /// = 20.
   std::vector<std::string> methods;
   std::string gradients = "heavy-tailed";
   int steps = 0;  // If this is 0, the benchmark chooses.
@@ -31,6 +32,11 @@ struct Request {
     Options options;
     options.algorithm = method.substr(0, slash);
     if (slash != std::string::npos) options.compressor = method.substr(slash + 1);
+    if (options.algorithm == "outer") {
+      options.algorithm = "auto";
+      options.local_steps = 20;
+      options.outer_optimizer = "nesterov";
+    }
     options.overlap = overlap;
     options.weight_decay = 1e-4;
     options.threads = threads;
@@ -40,6 +46,6 @@ struct Request {
 
 using Benchmark = void(Communicator& world, const Request& request, Table& table);
 Benchmark step_benchmark, device_step_benchmark, kernels_benchmark, overlap_benchmark,
-    scaling_benchmark, threads_benchmark;
+    scaling_benchmark, threads_benchmark, memory_benchmark;
 
 }  // namespace gossip::bench

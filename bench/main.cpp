@@ -79,6 +79,11 @@ Invocation parse(int argc, char** argv) {
   add("scaling", "Measure time and memory per parameter, relative to the first model",
       bench::scaling_benchmark, {"resnet50", "flat:25557032:10000", "flat:255570320:161"},
       {"sgp", "choco/topk:0.01", "choco/sign"});
+  add("memory", "Measure the peak memory with AdamW, beside the figures that the library states",
+      bench::memory_benchmark, {"gpt2"},
+      {"allreduce", "sgp", "sgp/fp16", "choco/int4", "choco/sign", "choco/topk:0.01", "outer/int4",
+       "dpsgd", "dcd/int8", "ecd/int8", "deep-squeeze/sign", "ef-allreduce/sign", "dgc/topk:0.01",
+       "adpsgd", "d2", "gradient-tracking", "relay-sum", "motef/int4"});
 
   try {
     parser.parse(argc, argv);

@@ -22,7 +22,8 @@ gossip_test_objects(tests_of_transports libgossip/join_test.cpp libgossip/transp
 gossip_test_objects(tests_of_devices libgossip/resume_test.cpp libgossip/trajectories_test.cpp
   libgossip/buckets_test.cpp libgossip/outer_test.cpp libgossip/failure_test.cpp
   libgossip/halves_test.cpp libgossip/own_transport_test.cpp
-  libgossip/skip_flag_test.cpp libgossip/warnings_test.cpp libgossip/averaging_test.cpp)
+  libgossip/skip_flag_test.cpp libgossip/warnings_test.cpp libgossip/averaging_test.cpp
+  libgossip/memory_use_test.cpp)
 gossip_test_objects(tests_of_extensions libgossip/own_algorithm_test.cpp
   libgossip/tensor_compressor_test.cpp ../examples/algorithm/lead.cpp)
 

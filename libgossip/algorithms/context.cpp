@@ -37,11 +37,15 @@ std::unique_ptr<Algorithm> Context::make_algorithm() {
     clipped_ = bucket.vector("clipped", Lifetime::scratch);
   std::unique_ptr<Algorithm> algorithm = plan.method->make(*this);
   is_complete_ = true;
-  if (algorithm && pass.stages().empty()) return algorithm;
-  throw InputError(fmt::format(
-      algorithm ? fmt::runtime("the constructor of '{}' computes; do that in begin() or restart()")
-                : fmt::runtime("the Method of '{}' makes no algorithm; return one from its make"),
-      plan.algorithm));
+  if (!algorithm) {
+    throw InputError(fmt::format("the Method of '{}' makes no algorithm; return one from its make",
+                                 plan.algorithm));
+  }
+  if (!pass.stages().empty()) {
+    throw InputError(fmt::format(
+        "the constructor of '{}' computes; do that in begin() or restart()", plan.algorithm));
+  }
+  return algorithm;
 }
 
 std::string Context::claim(const std::string& name) {
@@ -108,11 +112,10 @@ double Context::squared_norm(const Sum& sum) {
 double Context::consensus_stepsize() const {
   if (plan.consensus_stepsize)
     return *plan.consensus_stepsize * plan.consensus_schedule(step.number);
-  throw InputError(
-      fmt::format("'{}' has no consensus step size here; set uses_stepsize in its Method, and ask "
-                  "for the value "
-                  "in each step and not in the constructor",
-                  plan.algorithm));
+  throw InputError(fmt::format(
+      "'{}' has no consensus step size here; set uses_stepsize in its Method, and ask for the "
+      "value in each step and not in the constructor",
+      plan.algorithm));
 }
 
 void Context::run() {
@@ -136,9 +139,13 @@ const Neighbourhood& Context::neighbours(std::int64_t round) {
   return neighbours_;
 }
 
-Exchange Context::make_exchange() const { return {model_backend_, channels_.data}; }
+Exchange Context::make_exchange() const {
+  ++bucket.exchanges_made;
+  return {model_backend_, channels_.data};
+}
 
 RingAllReduce Context::make_ring(std::size_t flag_bytes, std::optional<DataType> rounding) const {
+  ++bucket.rings_made;
   return {model_backend_,
           channels_.data,
           plan.worker,

@@ -113,6 +113,7 @@ Method motef(Spec& spec) {
           .uses_copies = true,
           .uses_stepsize = true,
           .tolerated_loss = Compressor::Loss::heavy,
+          .has_momentum = lambda < 1,
           .make_schedule = static_symmetric_schedule,
           .make = construct<Motef>(lambda)};
 }

@@ -72,22 +72,16 @@ std::string Gossiper::describe() const {
   const std::size_t buckets = replica_->model().buckets.size();
   std::string text = fmt::format(
       "{}\n{} parameters in {} tensors{} on {}; state per worker: {} x the model, {}\n"
-      "workers: {} ({}); {}",
+      "memory per worker, besides its tensors: {}\nworkers: {} ({}); {}",
       to_string(resolved), layout.elements(), layout.tensors(),
       buckets > 1 && !replica_->plan().outer ? fmt::format(" and {} buckets", buckets) : "",
-      backend(), resolved.state_copies,
-      format_bytes(static_cast<double>(resolved.state_copies * layout.bytes()) /
-                   resolved.group_size),
-      workers, transport.name(),
+      backend(), resolved.state_copies, format_bytes(static_cast<double>(resolved.memory.state)),
+      to_string(resolved.memory), workers, transport.name(),
       workers == 1                 ? "nothing is transferred"
       : progresses_in_background() ? "transfers progress in the background"
                                    : "transfers progress only in step() and progress(), because "
                                      "MPI was started without MPI_THREAD_MULTIPLE");
   if (replica_->has_shared_window()) text += "\nthe peers read each message in shared memory";
-  if (const std::size_t bytes = replica_->tensors().master_bytes(); bytes > 0) {
-    text += fmt::format("\nthe float32 master of the 16-bit weights takes another {}",
-                        format_bytes(static_cast<double>(bytes)));
-  }
   for (const std::string& warning : resolved.warnings) text += "\nwarning: " + warning;
   return text;
 }

@@ -1,8 +1,8 @@
 #include "libgossip/comm/communicator_state.hpp"
+#include "libgossip/engine/planner.hpp"
 
 #include <gossip/error.hpp>
 #include <gossip/neighbour_exchange.hpp>
-#include <gossip/random.hpp>
 #include <gossip/util/checksum.hpp>
 
 #include <fmt/format.h>
@@ -18,18 +18,6 @@ struct MessageHeader {
   std::uint32_t format = 0;
 };
 static_assert(8 * sizeof(MessageHeader) == NeighbourExchange::header_bits);
-
-/// Collective. Each edge adds a random number at its sender and subtracts it at its receiver.
-bool edges_match(Communicator& world, const Schedule& schedule) {
-  std::uint64_t balance = 0;
-  for (std::int64_t round = 0; round < schedule.representative_rounds(); ++round) {
-    const Neighbourhood own = schedule.neighbourhood(world.rank(), round);
-    const Random random(round);
-    for (const Share& to : own.out) balance += random.fork(world.rank()).bits(to.peer);
-    for (const Share& from : own.in) balance -= random.fork(from.peer).bits(world.rank());
-  }
-  return world.all_reduce(balance) == 0;
-}
 
 void require_size_of(const Communicator& world, const Topology& topology) {
   if (topology.workers() == world.size()) return;
@@ -68,12 +56,7 @@ NeighbourExchange::NeighbourExchange(Communicator world, Schedule schedule) {
                            {"mixing", schedule.mixing_name()},
                            {"peers", std::to_string(topology.traits().peers)}});
   world.propagate_errors([&] { require_size_of(world, topology); });
-  if (!edges_match(world, schedule)) {
-    throw InputError(fmt::format("senders and receivers disagree on the edges of topology '{}'; "
-                                 "give all ranks the same seed and files",
-                                 topology.name()),
-                     Error::Scope::all_workers);
-  }
+  require_matching_edges(world, schedule, world.rank());
   state_ = std::make_shared<State>(State{world, std::move(schedule), open_channel(world)});
 }
 

@@ -19,6 +19,7 @@ ResolvedOptions resolved_options_of(const Plan& plan) {
   resolved.warnings = plan.warnings;
   resolved.shares_one_model = shares_one_model(plan);
   resolved.state_copies = plan.state.size();
+  resolved.memory = plan.memory;
   if (plan.outer) resolved.outer_optimizer = to_string(*plan.outer);
   if (plan.schedule) {
     const Topology& topology = plan.schedule->topology();

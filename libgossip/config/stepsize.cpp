@@ -165,6 +165,14 @@ void warn_of_expansion(Plan& plan, std::size_t largest_tensor) {
       plan.compressor->name(), plan.algorithm));
 }
 
+void warn_of_two_momenta(Plan& plan) {
+  if (!plan.method->has_momentum || plan.adam || plan.options.momentum == 0) return;
+  plan.warnings.push_back(fmt::format(
+      "'{}' has a momentum of its own, and trains worse with SGD's momentum of {} as well; set "
+      "the momentum to 0, and raise the learning rate to make up for it",
+      plan.algorithm, plan.options.momentum));
+}
+
 }  // namespace
 
 void tune(Plan& plan, std::size_t largest_tensor) {
@@ -173,6 +181,7 @@ void tune(Plan& plan, std::size_t largest_tensor) {
     warn_of_staleness(plan);
   }
   warn_of_expansion(plan, largest_tensor);
+  warn_of_two_momenta(plan);
   if (plan.method->uses_stepsize) choose_stepsize(plan, largest_tensor);
   if (plan.outer) tune_outer_optimizer(plan, *plan.outer);
 }

@@ -91,13 +91,15 @@ void ActivePlan::take_over_edits() {
   }
 }
 
+bool ActivePlan::skips_all_rounds(const Plan& plan) {
+  // A user's algorithm may do more in its round than mix.
+  return plan.workers == 1 && plan.method->uses_graph && !plan.method->is_registered &&
+         plan.compressor->traits().loss == Compressor::Loss::none;
+}
+
 bool ActivePlan::has_round() const {
   if (plan_->outer) return true;  // Each fragment keeps its own schedule.
-  // A user's algorithm may do more in its round than mix.
-  const bool changes_nothing = plan_->workers == 1 && plan_->method->uses_graph &&
-                               !plan_->method->is_registered &&
-                               plan_->compressor->traits().loss == Compressor::Loss::none;
-  return !changes_nothing && shared_.step.number % plan_->options.local_steps == 0;
+  return !skips_all_rounds(*plan_) && shared_.step.number % plan_->options.local_steps == 0;
 }
 
 void ActivePlan::select_gradients(double& lr, const float* skip_flag) {

@@ -16,6 +16,8 @@ class ActivePlan {
              NodeGroup* group);
 
   [[nodiscard]] const Plan& plan() const { return *plan_; }
+  /// Returns true if the plan has one worker, whose rounds would change nothing.
+  static bool skips_all_rounds(const Plan& plan);
 
   /// Collective. Starts a run from the tensors' current values.
   void begin(bool workers_agree);

@@ -2,9 +2,9 @@
 
 #include "libgossip/comm/communicator_state.hpp"
 #include "libgossip/config/config.hpp"
-#include "libgossip/engine/active_plan.hpp"
 
 #include <gossip/error.hpp>
+#include <gossip/experimental/method.hpp>
 #include <gossip/link_failures.hpp>
 #include <gossip/util/text.hpp>
 
@@ -14,64 +14,6 @@
 
 namespace gossip {
 namespace {
-
-/// Returns the vectors that the plan keeps, found by putting it in operation on an empty model.
-StateLayout state_of(const std::shared_ptr<const Plan>& plan) {
-  const std::unique_ptr<Backend> backend = make_cpu_backend(Layout(std::vector<std::size_t>{0}));
-  Tensors tensors(*backend, {Parameter{}});
-  Model model(tensors, {});
-  Channels unconnected{Communicator(nullptr), {nullptr, 0, nullptr}, {nullptr, 0, nullptr}};
-  Step step;
-  Monitor monitor(*backend, *plan, 0, step.number);
-  const ActivePlan trial(plan, model, {unconnected, monitor, step}, nullptr);
-  StateLayout layout;
-  for (const auto& [name, entry] : model.state.all_vectors()) layout[name] = entry.lifetime;
-  return layout;
-}
-
-/// Returns the number of messages that a worker holds at once.
-double count_messages(const Plan& plan) {
-  if (!plan.schedule) return plan.method->sends_gradients ? plan.workers : 0;
-  const auto peers =
-      static_cast<double>(plan.schedule->intact().neighbourhood(plan.worker, 0).in.size());
-  return plan.method->asynchronous ? 2 : (1 + peers) * (1 + plan.options.staleness);
-}
-
-/// Returns the share of the model that is sent at once. Throws if it has too few tensors.
-double largest_fragment(const Plan& plan, const Layout& layout) {
-  if (!plan.outer) return 1;
-  Cuts ends = cut_evenly(layout, plan.outer->fragments);
-  ends.push_back(layout.tensors());
-  if (std::ssize(ends) < plan.outer->fragments) {
-    throw InputError(fmt::format(
-        "a fragment is a run of whole tensors, and the model has too few for {} fragments; use at "
-        "most {}",
-        plan.outer->fragments, ends.size()));
-  }
-  std::size_t largest = 0;
-  for (std::size_t start = 0; const std::size_t end : ends) {
-    largest = std::max(largest, layout.offset(end) - layout.offset(std::exchange(start, end)));
-  }
-  return static_cast<double>(largest) / static_cast<double>(layout.elements());
-}
-
-void require_memory(const Plan& plan, const Backend& backend, int local_workers) {
-  const std::size_t copies = plan.state.size();
-  const double messages = count_messages(plan);
-  const double slice = 1.0 / plan.options.group_size;
-  const double needed =
-      slice * static_cast<double>(copies * backend.layout().bytes()) +
-      messages * std::min(slice, largest_fragment(plan, backend.layout())) *
-          static_cast<double>(Codec(plan.compressor, backend.layout()).capacity());
-  const auto available = static_cast<double>(backend.memory_share(local_workers));
-  if (needed <= available) return;
-  throw InputError(fmt::format(
-      "{} keeps {} copies of the model and {} messages, which take {} per worker, but only {} is "
-      "available per worker; use fewer workers per machine, fewer peers, or for choco, which "
-      "keeps copies for each sender and phase, a sparser topology or a shorter period",
-      to_string(resolved_options_of(plan)), copies, messages, format_bytes(needed),
-      format_bytes(available)));
-}
 
 void require_capable_transport(const Plan& plan, const ManagedTransport& transport) {
   if (!transport.needs_expected_messages()) return;
@@ -104,9 +46,11 @@ double edge_balance(const Schedule& schedule, int worker) {
 }
 
 /// Collective.
-void tune_on_rank_0(Communicator& world, Plan& plan, std::size_t largest_tensor) {
+void tune_on_rank_0(Communicator& world, Plan& plan, const Backend& backend) {
   world.propagate_errors([&] {
-    if (world.rank() == 0) tune(plan, largest_tensor);
+    if (world.rank() != 0) return;
+    tune(plan, backend.layout().largest());
+    warn_of_memory(plan, backend.memory_share(world.local_size()));
   });
   double gamma = plan.consensus_stepsize.value_or(0);
   std::string lines;
@@ -129,6 +73,17 @@ void require_min_workers(const Options& options, int workers) {
                    Error::Scope::all_workers);
 }
 
+void require_matching_edges(Communicator& world, const Schedule& schedule, int worker) {
+  double balance = 0;
+  world.propagate_errors([&] { balance = edge_balance(schedule, worker); });
+  if (std::abs(world.all_reduce(balance)) <= 1e-6) return;
+  throw InputError(
+      fmt::format("senders and receivers disagree on the edges or weights of topology '{}'; give "
+                  "all ranks the same seed and files, and have in_edges mirror out_edges",
+                  schedule.topology().name()),
+      Error::Scope::all_workers);
+}
+
 int ranks_per_node(Communicator& world) {
   const int size = world.all_reduce(world.local_size(), Reduction::max);
   world.propagate_errors([&] {
@@ -143,33 +98,26 @@ int ranks_per_node(Communicator& world) {
 }
 
 std::shared_ptr<const Plan> agree_on_plan(Communicator& world, const Options& options, Role role,
-                                          const Backend& backend) {
+                                          const ModelSize& model) {
   world.require_agreement({{"peers", options.peers ? std::to_string(*options.peers) : "auto"}});
   std::shared_ptr<Plan> plan;
-  double balance = 0;
   world.propagate_errors([&] {
     plan = std::make_shared<Plan>(
         make_plan(options, role, world.rank(), world.size(), *world.state().schedules));
     plan->method->check(*plan, plan->worker);
     require_capable_transport(*plan, *world.state().transport);
-    plan->state = state_of(plan);
-    require_memory(*plan, backend, world.local_size());
-    if (plan->schedule) balance = edge_balance(*plan->schedule, plan->worker);
+    const Inventory inventory = take_inventory(plan);
+    plan->state = inventory.state;
+    plan->memory = memory_use_of(*plan, inventory, model, world.rank());
   });
-  // Otherwise a worker would wait for a message that nobody sends.
-  if (plan->schedule && std::abs(world.all_reduce(balance)) > 1e-6) {
-    throw InputError(
-        fmt::format("senders and receivers disagree on the edges or weights of topology '{}'; give "
-                    "all ranks the same files, and have in_edges mirror out_edges",
-                    plan->schedule->topology().name()),
-        Error::Scope::all_workers);
-  }
-  tune_on_rank_0(world, *plan, backend.layout().largest());
+  require_memory(world, *plan, model.backend);
+  if (plan->schedule) require_matching_edges(world, *plan->schedule, plan->worker);
+  tune_on_rank_0(world, *plan, model.backend);
   return plan;
 }
 
 std::shared_ptr<const Plan> agree_on_plan_or_fall_back(Communicator& world, const Options& options,
-                                                       Role role, const Backend& backend) {
+                                                       Role role, const ModelSize& model) {
   std::vector<Options> candidates(4, options);
   for (Options& fallback : std::span(candidates).subspan(1)) fallback.peers.reset();
   const std::string link_failures = link_failure_suffix(options.topology.text());
@@ -180,7 +128,7 @@ std::shared_ptr<const Plan> agree_on_plan_or_fall_back(Communicator& world, cons
   std::string reason;
   for (const Options& candidate : candidates) {
     try {
-      auto plan = std::make_shared<Plan>(*agree_on_plan(world, candidate, role, backend));
+      auto plan = std::make_shared<Plan>(*agree_on_plan(world, candidate, role, model));
       if (reason.empty()) return plan;
       plan->warnings.push_back(fmt::format(
           "the {} remaining workers fall back to topology '{}' with its default peers, because {}",
@@ -202,7 +150,7 @@ ResolvedOptions check_options(const Options& options, int workers, bool for_mixe
   const int distinct = plan->schedule ? plan->schedule->representative_workers() : 1;
   for (int worker = 0; worker < distinct; ++worker) plan->method->check(*plan, worker);
   require_min_workers(options, workers);
-  plan->state = state_of(plan);
+  plan->state = take_inventory(plan).state;
   return resolved_options_of(*plan);
 }
 

@@ -42,7 +42,10 @@ std::shared_ptr<Replica> Replica::make(Communicator world, const std::vector<Par
 
 Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, Options options,
                  Role role)
-    : world_(std::move(world)), options_(std::move(options)), role_(role) {
+    : world_(std::move(world)),
+      options_(std::move(options)),
+      role_(role),
+      master_bytes_(master_bytes(parameters)) {
   if (role == Role::optimizer) lr = options_.lr;
   world_.require_agreement(shared_values(options_));
   if (recovery().failed_ranks().empty()) require_min_workers(options_, world_.size());
@@ -71,16 +74,17 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
       tensors_->set_adam(i, plan->adam->parameters);
     }
   });
-  connect(*plan, request);
-  step_ = {.common_lr = options_.lr};
-  activate(plan);
-  flags_.emplace(duplicate(world_), flag_slack(*plan));
-
+  // This precedes the allocation of the state, so that its copy does not add to the peak memory.
   if (options_.broadcast_parameters && world_.size() > 1) {
     const Buffer start = copy_of_values();
     broadcast(world_, start, 0);
     tensors_->assign(flat(start));
   }
+  connect(*plan, request);
+  step_ = {.common_lr = options_.lr};
+  activate(plan);
+  flags_.emplace(duplicate(world_), flag_slack(*plan));
+
   active_->begin(options_.broadcast_parameters);
   if (!options_.broadcast_parameters) compare_replicas();
   // Anchors that are never mixed must start out equal.
@@ -259,13 +263,14 @@ std::shared_ptr<const Plan> Replica::plan_for(std::optional<int> peers) {
   if (plans_.contains(peers)) return plans_[peers];
   Options options = options_;
   options.peers = peers;
+  const ModelSize model{*backend_, master_bytes_};
   if (world_.size() == initial_workers_ || !continues_on_failure(options_))
-    return plans_[peers] = agree_on_plan(world_, options, role_, *backend_);
+    return plans_[peers] = agree_on_plan(world_, options, role_, model);
   // Only a failure justifies another graph, so what all workers could not have used is refused.
   if (peers != options_.peers && !options.topology.object())
     world_.propagate_errors(
         [&] { check_options(options, initial_workers_, role_ == Role::mixer); });
-  return plans_[peers] = agree_on_plan_or_fall_back(world_, options, role_, *backend_);
+  return plans_[peers] = agree_on_plan_or_fall_back(world_, options, role_, model);
 }
 
 void Replica::set_peers(int peers) {

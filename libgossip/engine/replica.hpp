@@ -154,6 +154,7 @@ class Replica {
   Options options_;
   Role role_;
   std::unique_ptr<Backend> backend_;
+  std::size_t master_bytes_;
   bool large_chunks_ = false;  // See BackendRequest.
   std::optional<Tensors> tensors_;
   std::optional<NodeGroup> group_;

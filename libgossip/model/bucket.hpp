@@ -46,12 +46,16 @@ class Bucket {
   Codec& codec(const std::shared_ptr<const Compressor>& compressor, const std::string& name);
   /// Returns the codec of "none".
   Codec& lossless_codec();
+  [[nodiscard]] std::size_t encoders() const { return codecs_.size(); }
 
   // These two cover the whole model.
   Tensors& tensors;
   State& state;
   /// The number of cuts before this bucket, which includes those in other ranks' slices.
   std::size_t number = 0;
+  // These get their buffers only in a step, so the planner counts them in order to know the memory.
+  std::size_t exchanges_made = 0;
+  std::size_t rings_made = 0;
 
  private:
   std::size_t index_;

@@ -101,6 +101,11 @@ void refuse_shared_memory(std::span<const Parameter> parameters) {
   }
 }
 
+// Each master starts at a multiple of 16 bytes, which the GPU's widest loads need.
+std::size_t room_for_master(const View& value) {
+  return value.data == nullptr ? 4 * ceil_div(value.size, 4) : 0;
+}
+
 }  // namespace
 
 Layout check_parameters(std::span<const Parameter> parameters) {
@@ -127,6 +132,12 @@ std::vector<Parameter> with_master_sizes(std::vector<Parameter> parameters) {
       parameter.value = {nullptr, halves.size, halves.device};
   }
   return parameters;
+}
+
+std::size_t master_bytes(std::span<const Parameter> parameters) {
+  std::size_t elements = 0;
+  for (const Parameter& parameter : parameters) elements += room_for_master(parameter.value);
+  return elements * sizeof(float);
 }
 
 void require_float32(const Parameter& tensor) {
@@ -192,16 +203,11 @@ Tensors::Tensors(Backend& backend, std::vector<Parameter> parameters,
 }
 
 void Tensors::allocate_masters() {
-  // Each master starts at a multiple of 16 bytes, which the GPU's widest loads need.
-  const auto room_for = [](const View& value) {
-    return value.data == nullptr ? 4 * ceil_div(value.size, 4) : 0;
-  };
-  std::size_t elements = 0;
-  for (const Parameter& parameter : parameters_) elements += room_for(parameter.value);
-  if (elements == 0) return;
-  masters_ = backend_.allocate(elements * sizeof(float));
+  const std::size_t bytes = master_bytes(parameters_);
+  if (bytes == 0) return;
+  masters_ = backend_.allocate(bytes);
   for (float* next = masters_.as<float>().data(); Parameter& parameter : parameters_) {
-    if (const std::size_t room = room_for(parameter.value); room > 0)
+    if (const std::size_t room = room_for_master(parameter.value); room > 0)
       parameter.value.data = std::exchange(next, next + room);
   }
 }

@@ -16,6 +16,9 @@ Layout check_parameters(std::span<const Parameter> parameters);
 /// Gives the `value` of a tensor that has only 16-bit weights their size and device, but no memory.
 std::vector<Parameter> with_master_sizes(std::vector<Parameter> parameters);
 
+/// Returns the size of the master copies that the library allocates for such tensors.
+std::size_t master_bytes(std::span<const Parameter> parameters);
+
 /// Throws an InputError if the tensor has 16-bit weights, which only an optimizer or mixer takes.
 void require_float32(const Parameter& tensor);
 
@@ -100,8 +103,6 @@ class Tensors {
   Vector values() { return {.tensors = values_.for_kernels()}; }
   /// Returns the trainer's 16-bit weights. The vector is absent if there are none.
   Vector halves();
-  /// Returns the size of the master copies that this object has allocated.
-  [[nodiscard]] std::size_t master_bytes() const { return masters_.size(); }
   Gradients& gradients() { return gradients_; }
   TensorTable<TensorOptions>& options() { return options_; }
 

@@ -53,6 +53,22 @@ TEST_CASE("under compression motef reaches the optimum, where choco stalls short
   CHECK(distance_to_optimum(method("choco", "ring", "topk:0.25")) > 0.1);
 }
 
+TEST_CASE("motef warns if SGD has a momentum too") {
+  simulate(2, [](const Communicator& world) {
+    const auto warnings = [&](double momentum, const char* local_optimizer) {
+      Floats z(4);
+      const Options options{.algorithm = "motef",
+                            .topology = "ring",
+                            .local_optimizer = local_optimizer,
+                            .momentum = momentum};
+      return Optimizer(world, {{"z", z}}, options).resolved_options().warnings;
+    };
+    CHECK(warnings(0.9, "sgd").at(0).find("set the momentum to 0") != std::string::npos);
+    CHECK(warnings(0, "sgd").empty());
+    CHECK(warnings(0.9, "adamw").empty());
+  });
+}
+
 TEST_CASE("overlap changes no result of motef") {
   const Problem problem = Problem::random({600, 7}, 5);
   Options options = method("motef", "ring", "qsgd:4");

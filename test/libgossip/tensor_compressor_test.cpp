@@ -108,6 +108,7 @@ TEST_CASE("a compressor's state is saved, so a run resumes bitwise") {
     const Options options{.algorithm = algorithm,
                           .topology = "ring",
                           .compressor = std::make_shared<RankOne>(),
+                          .momentum = std::string(algorithm) == "motef" ? 0 : 0.9,
                           .buckets = 2};
     const ScratchFolder folder;
     simulate(4, [&](const Communicator& world) {

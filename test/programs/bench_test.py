@@ -84,6 +84,13 @@ class BenchTest(ProgramTest):
         self.assertEqual((row["against"], row["model"]), models)
         self.assertAlmostEqual(row["ns_per_parameter"], 5 * row["median_ms"])
 
+    @full_only
+    def test_the_resident_memory_is_what_the_library_states(self):
+        flags = ("memory", "--device", "cpu", "--model", "flat:12000000:9")
+        for row in self.bench(*flags, "--method", "sgp", "choco/int4"):
+            self.assertAlmostEqual(row["step_mib"] / row["stated_step_mib"], 1, delta=0.1)
+            self.assertAlmostEqual(row["peak_mib"] / row["stated_peak_mib"], 1, delta=0.1)
+
 
 @needs_torch
 class BaselineTest(ProgramTest):

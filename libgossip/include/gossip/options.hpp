@@ -142,6 +142,22 @@ struct Options {
   bool shared_memory = true;
 };
 
+/// The bytes that the library takes on one worker's device, besides the trainer's own tensors.
+struct MemoryUse {
+  /// The `state_copies`, which in a node group are those of the rank's slice.
+  std::size_t state = 0;
+  /// The state, the messages, the rings' buffers, and the masters of 16-bit weights.
+  std::size_t stepping = 0;
+  /// The peak during `averaged`, `average_parameters` and `save`.
+  std::size_t averaging = 0;
+  /// The peak during the uncompressed rounds that restart public copies, as after `set_peers`. It
+  /// equals `stepping` for an algorithm without such rounds.
+  std::size_t restarting = 0;
+};
+
+/// Returns a phrase such as "1.9 GiB to step, 2.3 GiB to evaluate or save".
+std::string to_string(const MemoryUse& use);
+
 /// What the options resolve to for a given number of workers, with every "auto" decided.
 struct ResolvedOptions {
   std::string algorithm;
@@ -166,6 +182,7 @@ struct ResolvedOptions {
   bool shares_one_model = false;
   /// `Options::copies` may have an effect.
   bool uses_copies = false;
+  MemoryUse memory{};
 };
 
 /// Returns a one-line summary, without the warnings.
@@ -173,7 +190,7 @@ std::string to_string(const ResolvedOptions& resolved);
 
 /// Throws the InputError that an Optimizer, or a Mixer, with these options would, without starting
 /// MPI. Otherwise returns the resolved options, except for the step size, the outer optimizer's
-/// rounds and the warnings.
+/// rounds, the memory and the warnings.
 ResolvedOptions check_options(const Options& options, int workers, bool for_mixer = false);
 
 /// These list the names that those options take, for help texts.

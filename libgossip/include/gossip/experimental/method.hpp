@@ -66,6 +66,8 @@ struct Method {
   /// It is a single `PushSum` that reads a round's messages only while it finishes that round. The
   /// workers of one host can then read them in place.
   bool can_share_memory = false;
+  /// It applies a momentum of its own, so a run that has SGD's too gets a warning.
+  bool has_momentum = false;
   /// Returns the number of transfers in a round, of which each needs the result of the one before.
   int (*hops_per_round)(int workers) = [](int) { return 1; };
   /// Builds the schedule, once for all the workers of a process, or throws an InputError.

@@ -58,6 +58,7 @@ struct Plan {
 
   // The planner fills these in last.
   StateLayout state{};
+  MemoryUse memory{};
   std::optional<double> consensus_stepsize{};
   std::vector<std::string> warnings{};
 };
