@@ -26,12 +26,18 @@ class PeakMemory {
   [[nodiscard]] double growth() const { return high_water_mark() - start_; }
 
  private:
-  static double high_water_mark() {
-    std::ifstream status("/proc/self/status");
-    for (std::string word; status >> word;) {
-      if (double kibibytes = 0; word == "VmHWM:" && status >> kibibytes) return 1024 * kibibytes;
+  static double read_bytes(const char* path, const std::string& key) {
+    std::ifstream file(path);
+    for (std::string word; file >> word;) {
+      if (double kibibytes = 0; word == key + ':' && file >> kibibytes) return 1024 * kibibytes;
     }
-    throw InputError("/proc/self/status has no VmHWM; run on Linux");
+    throw InputError(std::string(path) + " has no " + key + "; run on Linux 5.3 or later");
+  }
+
+  /// Shared memory is resident in each of its readers, so only this process's share of it counts.
+  static double high_water_mark() {
+    return read_bytes("/proc/self/status", "VmHWM") - read_bytes("/proc/self/status", "RssShmem") +
+           read_bytes("/proc/self/smaps_rollup", "Pss_Shmem");
   }
 
   double start_ = 0;

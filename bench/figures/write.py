@@ -9,6 +9,7 @@ from pathlib import Path
 
 import failures
 import links
+import memory
 import optimizer_step
 import simulator_cost
 import steps
@@ -39,6 +40,7 @@ TABLES = {
         *time_to_loss.TABLES,
         *steps.TABLES,
         optimizer_step.optimizer_step,
+        memory.memory,
         *(links.link, links.transports, links.simulator, links.workers),
         simulator_cost.simulator_cost,
         *failures.TABLES,

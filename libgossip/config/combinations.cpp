@@ -154,4 +154,11 @@ void check_combination(const Plan& plan) {
             "size, or use 'sgp' with staleness");
 }
 
+bool suits_shared_window(const Plan& plan) {
+  const Options& options = plan.options;
+  return plan.method->can_share_memory && plan.workers > 1 && plan.buckets == 1 && !plan.outer &&
+         options.staleness == 0 && !continues_on_failure(options) &&
+         compressors::is_built_in(*plan.compressor);
+}
+
 }  // namespace gossip

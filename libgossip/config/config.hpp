@@ -35,4 +35,7 @@ void tune(Plan& plan, std::size_t largest_tensor);
 
 ResolvedOptions resolved_options_of(const Plan& plan);
 
+/// Returns true if the plan keeps the rule of a SharedWindow, and its messages have a known size.
+bool suits_shared_window(const Plan& plan);
+
 }  // namespace gossip

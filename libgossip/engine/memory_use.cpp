@@ -119,9 +119,12 @@ MemoryUse memory_use_of(const Plan& plan, const Inventory& inventory, const Mode
   const std::size_t copy = slice.size * sizeof(float);
   const std::size_t exchanges = exchanges_in_use(plan, inventory);
   const std::size_t messages = messages_per_exchange(plan);
+  // A window holds two of the worker's own messages, and none of its peers'.
+  const bool has_window = model.may_share_memory && suits_shared_window(plan);
+  const std::size_t message_bytes = (has_window ? 2 : exchanges * messages) * message;
   MemoryUse use;
   use.state = inventory.state.size() * copy;
-  use.stepping = use.state + model.master_bytes + exchanges * messages * message +
+  use.stepping = use.state + model.master_bytes + message_bytes +
                  inventory.rings * RingAllReduce::scratch_bytes(elements_sent, plan.workers);
   if (group > 1)
     use.stepping += layout.bytes() + RingAllReduce::scratch_bytes(layout.elements(), group);
@@ -129,7 +132,8 @@ MemoryUse memory_use_of(const Plan& plan, const Inventory& inventory, const Mode
 
   use.averaging =
       use.stepping + layout.bytes() + scratch_bytes_of_sum(layout.elements(), plan.workers * group);
-  const std::size_t growth = std::max(elements_sent * sizeof(float), message) - message;
+  const std::size_t growth =
+      std::max(elements_sent * sizeof(float), message) - (has_window ? 0 : message);
   use.restarting = use.stepping + std::min(exchanges, lossless_rounds(plan)) * messages * growth;
   return use;
 }

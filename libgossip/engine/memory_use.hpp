@@ -24,6 +24,8 @@ struct ModelSize {
   const Backend& backend;
   /// The size of the float32 masters that the library keeps for 16-bit weights.
   std::size_t master_bytes = 0;
+  /// It is true if a plan that suits a SharedWindow is expected to get one.
+  bool may_share_memory = false;
 };
 
 /// Throws an InputError if the model has too few tensors for the plan's fragments.

@@ -1,6 +1,5 @@
 #include "libgossip/engine/replica.hpp"
 
-#include "compressors/built_in.hpp"
 #include "libgossip/config/config.hpp"
 #include "libgossip/engine/planner.hpp"
 #include "libgossip/exchange/shared_window.hpp"
@@ -18,14 +17,6 @@ Communicator every_nth(const Communicator& world, int first, int stride, int cou
   std::vector<int> ranks(count);
   for (int i = 0; i < count; ++i) ranks[i] = first + i * stride;
   return subgroup(world, ranks);
-}
-
-/// Returns true if the plan keeps the rule of a SharedWindow, and its messages have a known size.
-bool suits_shared_window(const Plan& plan) {
-  const Options& options = plan.options;
-  return plan.method->can_share_memory && plan.workers > 1 && plan.buckets == 1 && !plan.outer &&
-         options.staleness == 0 && !continues_on_failure(options) &&
-         compressors::is_built_in(*plan.compressor);
 }
 
 }  // namespace
@@ -122,15 +113,16 @@ void Replica::connect(const Plan& first_plan, const BackendRequest& request) {
         cuts_whole_model ? group_->first_tensor() : 0);
     monitor_.emplace(*backend_, first_plan, world_.rank(), step_.number);
   });
-  if (suits_shared_window(first_plan) && transport().thread_level() >= 0) open_window(first_plan);
+  const bool uses_mpi = transport().thread_level() >= 0;
+  if (!uses_mpi || !suits_shared_window(first_plan)) return;
+  const Codec codec(first_plan.compressor, model_->whole.backend().layout());
+  channels_->window = SharedWindow::create(workers, codec.capacity(), may_share_memory());
 }
 
-void Replica::open_window(const Plan& first_plan) {
-  const Communicator& workers = channels_->workers;
-  const bool is_wanted = options_.shared_memory && transport().allows_shared_memory() &&
-                         !backend_->device().is_cuda() && workers.local_size() == workers.size();
-  const Codec codec(first_plan.compressor, model_->whole.backend().layout());
-  channels_->window = SharedWindow::create(workers, codec.capacity(), is_wanted);
+bool Replica::may_share_memory() const {
+  // A user's allocator has been promised the messages.
+  return options_.shared_memory && !options_.allocator && transport().allows_shared_memory() &&
+         !backend_->device().is_cuda() && world_.local_size() == world_.size();
 }
 
 void Replica::activate(std::shared_ptr<const Plan> next) {
@@ -263,7 +255,7 @@ std::shared_ptr<const Plan> Replica::plan_for(std::optional<int> peers) {
   if (plans_.contains(peers)) return plans_[peers];
   Options options = options_;
   options.peers = peers;
-  const ModelSize model{*backend_, master_bytes_};
+  const ModelSize model{*backend_, master_bytes_, may_share_memory()};
   if (world_.size() == initial_workers_ || !continues_on_failure(options_))
     return plans_[peers] = agree_on_plan(world_, options, role_, model);
   // Only a failure justifies another graph, so what all workers could not have used is refused.

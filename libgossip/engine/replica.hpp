@@ -89,8 +89,8 @@ class Replica {
 
   /// Collective. Opens the channels, and cuts this rank's tensors into buckets.
   void connect(const Plan& first_plan, const BackendRequest& request);
-  /// Collective. Lets the workers read each other's messages in place, if they share a host.
-  void open_window(const Plan& first_plan);
+  /// Returns true if nothing on this rank keeps the workers from reading messages in place.
+  [[nodiscard]] bool may_share_memory() const;
   /// Collective. Builds a plan in operation around the current state.
   void activate(std::shared_ptr<const Plan> next);
   /// Runs `work`, which dismantles the plan in operation. If it throws, later calls report `error`.

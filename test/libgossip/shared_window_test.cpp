@@ -1,4 +1,5 @@
 #include "libgossip/exchange/shared_window.hpp"
+#include "compressors/codec.hpp"
 #include "core/shared_memory.hpp"
 #include "libgossip/comm/communicator_state.hpp"
 #include "test/support/checks.hpp"
@@ -56,6 +57,12 @@ TEST_CASE("reading in place changes no result and no count of bits") {
       QuadraticModel model(problem, world.rank());
       Optimizer optimizer(world, model.parameters(), options);
       CHECK(reads_in_place(optimizer) == (shared_memory && world.size() > 1));
+      if (reads_in_place(optimizer)) {
+        const MemoryUse memory = optimizer.resolved_options().memory;
+        const Layout layout(problem.tensor_sizes);
+        CHECK(memory.stepping - memory.state ==
+              2 * Codec(make_compressor(options.compressor.text()), layout).capacity());
+      }
       std::vector<std::pair<Floats, std::uint64_t>> history;
       for (int step = 0; step < 12; ++step) {
         if (step % world.size() == world.rank()) world.spend(2e-4);
