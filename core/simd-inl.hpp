@@ -78,6 +78,16 @@ HWY_INLINE hn::Vec<Words> floor_in_low_bits(hn::Vec<Floats> values) {
   return hn::BitCast(Words(), hn::Add(hn::Floor(values), hn::Set(Floats(), 0x1p23F)));
 }
 
+/// Stores the lowest byte of each lane.
+HWY_INLINE void store_low_bytes(hn::Vec<Words> values, std::uint8_t* bytes) {
+  const hn::Rebind<std::uint8_t, Words> narrow;
+#if HWY_TARGET == HWY_AVX3_DL  // Its `TruncateTo` takes the wrong bytes in Highway 1.0.3.
+  hn::StoreU(hn::U8FromU32(hn::And(values, hn::Set(Words(), 0xFF))), narrow, bytes);
+#else
+  hn::StoreU(hn::TruncateTo(narrow, values), narrow, bytes);
+#endif
+}
+
 /// Returns the bit patterns of |v|. As integers they order as magnitudes do, with NaN above
 /// infinity, whereas a floating-point maximum would drop NaN.
 template <class D>

@@ -69,7 +69,6 @@ void pack_levels(std::span<const float> values, const TileScales& factors, Dithe
                  Word first_position, Word planes, Word* words) {
   const Floats d;
   const auto top = hn::Set(d, static_cast<float>((1 << (planes - 1)) - 1));
-  const hn::Rebind<std::uint8_t, Floats> narrow;
 
   // The levels are stored as bytes, so that one bit test extracts a plane of an entire group.
   // NOLINTNEXTLINE(*-member-init): filled next
@@ -85,10 +84,9 @@ void pack_levels(std::span<const float> values, const TileScales& factors, Dithe
       const auto dithered = hn::MulAdd(noise.at(lane), hn::Set(d, 0x1p-24F), exact);
       // Min is unusable here, since its result for NaN depends on the instruction set.
       const auto level = floor_in_low_bits(hn::IfThenElse(hn::Lt(dithered, top), dithered, top));
-      hn::StoreU(hn::TruncateTo(narrow, level), narrow, &bytes[0][first + lane]);
+      store_low_bytes(level, &bytes[0][first + lane]);
       if (planes > 9) {
-        hn::StoreU(hn::TruncateTo(narrow, hn::ShiftRight<8>(level)), narrow,
-                   &bytes[1][first + lane]);
+        store_low_bytes(hn::ShiftRight<8>(level), &bytes[1][first + lane]);
       }
     }
   });

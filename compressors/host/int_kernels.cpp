@@ -76,7 +76,6 @@ void encode_codes(std::span<const float> values, Word block, float* largest, Wor
   }
 
   const Floats d;
-  const hn::Rebind<std::uint8_t, Floats> narrow;
   CodePacker<Bits> packer(values.size());
   // The instruction sets treat NaN differently, so the scalar loop takes any tile that has one.
   const std::size_t vectorised = is_finite ? values.size() / smallest_block * smallest_block : 0;
@@ -91,8 +90,7 @@ void encode_codes(std::span<const float> values, Word block, float* largest, Wor
                             hn::Set(d, scheme.zero() + 0.5F));
         // With more bits, rounding down is enough to keep the largest value in range.
         if constexpr (Bits == 2) code = hn::Min(code, hn::Set(d, scheme.largest_code()));
-        hn::StoreU(hn::TruncateTo(narrow, floor_in_low_bits(code)), narrow,
-                   packer.bytes() + first + lane);
+        store_low_bytes(floor_in_low_bits(code), packer.bytes() + first + lane);
       }
     }
   }

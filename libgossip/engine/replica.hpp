@@ -59,7 +59,8 @@ class Replica {
   /// Saves or loads everything but the tensors. No transfer may be in flight.
   void persist(Archive& archive);
   /// Collective. Rebuilds around initial state for the plan `next`, and calls `load` to fill that
-  /// state in. If anything throws, the old plan and its state stay in operation.
+  /// state in. If anything throws, the old plan and its state stay in operation. `load` must start
+  /// no round, since the old plan's messages may still be in the shared window.
   void reload(std::shared_ptr<const Plan> next, const std::function<void()>& load);
   /// Collective. Converts the state and tensors that have just been loaded from format 1.
   void migrate_from_format_1();

@@ -2,8 +2,6 @@
 // Comparing their identities shows quickly that none has been added, removed or replaced.
 #include "binding.hpp"
 
-#include <algorithm>
-
 namespace gossip::python {
 namespace {
 
@@ -27,8 +25,11 @@ bool all_entries(nb::handle container, const auto& visit) {
     return true;
   }
   if (!nb::isinstance<nb::list>(container)) return false;
-  const auto items = nb::borrow<nb::list>(container);
-  return std::all_of(items.begin(), items.end(), visit_value);
+  // NOLINTNEXTLINE(*-use-anyofallof): older nanobind's iterators lack the standard traits
+  for (const nb::handle item : nb::borrow<nb::list>(container)) {
+    if (!visit_value(item)) return false;
+  }
+  return true;
 }
 
 nb::list snapshot(nb::handle containers) {

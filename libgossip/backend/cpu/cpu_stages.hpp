@@ -168,7 +168,7 @@ struct AdamRunner {
   void begin(const Tensor& next, Scratch& scratch) {
     tensor = next;
     g.bind(factor_at(stage->gradient_factor) * stage->g, tensor, scratch);
-    if (!g.is_absent()) scratch.prefetch(tensor, {stage->target, stage->z, stage->m, stage->v});
+    if (!g.is_absent()) scratch.prefetch(tensor, {stage->target, stage->z});
     const TensorOptions own = stage->tensor_options[tensor.index];
     settings = {stage->lr * own.lr_factor, own.weight_decay, own.adam_decays(stage->decoupled),
                 stage->corrections[tensor.index], stage->gradient_weight};

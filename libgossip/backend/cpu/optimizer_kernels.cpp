@@ -1,5 +1,7 @@
 #include "libgossip/backend/cpu/optimizer_kernels.hpp"
 
+#include "core/prefetch.hpp"
+
 #include <cfloat>
 
 #undef HWY_TARGET_INCLUDE
@@ -49,6 +51,9 @@ void sgd_step(std::span<float> target, const float* z, const float* g, float* m,
 void adam_step(std::span<float> target, const float* z, const float* g, float* m, float* v,
                const AdamSettings& settings) {
   for_each_vector(target.size(), [=](auto d, std::size_t i) HWY_ATTR {
+    // Memory would be idle during the roots and quotients, so this kernel prefetches its moments.
+    prefetch(m + i, tile_size * sizeof(float));
+    prefetch(v + i, tile_size * sizeof(float));
     const auto update_mean = [d](float* mean, float decay, auto sample) HWY_ATTR {
       const auto old = hn::LoadU(d, mean);
       const auto moved = flushed(d, hn::Add(old, hn::Mul(hn::Set(d, decay), hn::Sub(sample, old))));
