@@ -15,10 +15,32 @@ std::optional<int> rewritten_vectors(const ResolvedOptions& method) {
   return make_compressor(method.compressor)->traits().sparse ? 0 : 2;
 }
 
+void add_row(Communicator& world, Table& table, Table::Row names, int steps, Workload& workload,
+             Optimizer& optimizer, LocalSgd& local) {
+  const bool is_on_host = !workload.device().is_cuda();
+  const std::optional<int> rewritten =
+      is_on_host ? rewritten_vectors(optimizer.resolved_options()) : std::nullopt;
+  std::uint64_t bits = 0;
+  const auto take_step = [&] { bits = workload.step(optimizer).bits_sent; };
+  const auto run_plain_loop = [&] {
+    if (is_on_host) local.step_in_plain_loop();
+  };
+  const auto move_memory = [&] {
+    if (rewritten) local.move_memory_in_plain_loop(*rewritten);
+  };
+  const auto [step, local_sgd, plain, limit] =
+      time_in_turns(world, steps, take_step, [&] { local.step(); }, run_plain_loop, move_memory);
+  table.add(std::move(names), step,
+            {{"local_sgd_ms", local_sgd.median},
+             {"ratio", step.median / local_sgd.median},
+             {"bits_per_step", bits},
+             {"plain_loop_ms", is_on_host ? plain.median : NAN},
+             {"limit_ms", rewritten ? limit.median : NAN}});
+}
+
 }  // namespace
 
 void step_benchmark(Communicator& world, const Request& request, Table& table) {
-  const bool is_on_host = !request.device_of(world).is_cuda();
   for (const std::string& model : request.models) {
     Workload workload(tensor_sizes(model), world.rank(), request.device_of(world),
                       request.gradients);
@@ -36,22 +58,8 @@ void step_benchmark(Communicator& world, const Request& request, Table& table) {
         workload.reset();
         Optimizer optimizer(world, workload.parameters(), request.options_for(method, overlap));
         if (optimizer.resolved_options().overlap != overlap) continue;
-        const std::optional<int> rewritten = rewritten_vectors(optimizer.resolved_options());
-        std::uint64_t bits = 0;
-        const auto [step, local_sgd, plain, limit] = time_in_turns(
-            world, steps, [&] { bits = workload.step(optimizer).bits_sent; }, [&] { local.step(); },
-            [&] {
-              if (is_on_host) local.step_in_plain_loop();
-            },
-            [&] {
-              if (is_on_host && rewritten) local.move_memory_in_plain_loop(*rewritten);
-            });
-        table.add({{"method", method}, {"overlap", overlap}}, step,
-                  {{"local_sgd_ms", local_sgd.median},
-                   {"ratio", step.median / local_sgd.median},
-                   {"bits_per_step", bits},
-                   {"plain_loop_ms", is_on_host ? plain.median : NAN},
-                   {"limit_ms", is_on_host && rewritten ? limit.median : NAN}});
+        add_row(world, table, {{"method", method}, {"overlap", overlap}}, steps, workload,
+                optimizer, local);
         if (!request.with_blocking) break;
       }
     }

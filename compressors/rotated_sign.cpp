@@ -4,6 +4,7 @@
 #include "compressors/blockwise.hpp"
 #include "compressors/host/bit_kernels.hpp"
 #include "compressors/host/rotation_kernels.hpp"
+#include "core/vector_kernels.hpp"
 
 namespace gossip::compressors {
 namespace {

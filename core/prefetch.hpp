@@ -13,10 +13,10 @@ constexpr std::size_t cache_line = 64;
 inline void prefetch(const void* base, std::size_t offset) {
   // The L1 cache allows so few outstanding misses that a burst of prefetches into it would stall.
   constexpr int into_l2 = 2;
-  // NOLINTNEXTLINE(*-no-int-to-ptr): pointer arithmetic past the end would be undefined
-  const auto* address =
-      reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset);
-  __builtin_prefetch(address, 0, into_l2);
+  // The address is computed as an integer, since it may lie past the end of the memory.
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + offset;
+  // NOLINTNEXTLINE(*-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, into_l2);
   asm volatile("");  // GCC would otherwise remove the calls of a function that only prefetches.
 }
 

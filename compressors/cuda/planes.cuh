@@ -154,6 +154,7 @@ class SmallBlockCoder : public PlaneCoder {
     return span_elements % scheme.block == 0 && scheme.block % formats::word_bits == 0;
   }
 
+  // NOLINTNEXTLINE(*-shadowing-base-method): the kernel is a template on its coder
   __device__ void encode(const MessageView& message, SharedTile values) const {
     for_each_piece([&](const Piece& block) {
       const double total = sum_of(block, values);

@@ -44,12 +44,13 @@ void sum_on_tree(Communicator& world, Backend& backend, const Buffer& model) {
   backend.upload(model, staged.as());
 }
 
-void sum_on_rings(std::deque<RingAllReduce>& rings, std::size_t level, const Buffer& values) {
-  if (level == rings.size()) return;
-  RingAllReduce& ring = rings[level];
-  ring.reduce_scatter(values, {}, -1);
-  sum_on_rings(rings, level + 1, ring.own_segment(values));
-  ring.all_gather(values, -1);
+void sum_on_rings(std::deque<RingAllReduce>& rings, const Buffer& values) {
+  std::vector<Buffer> segments{values};
+  for (RingAllReduce& ring : rings) {
+    ring.reduce_scatter(segments.back(), {}, -1);
+    segments.push_back(ring.own_segment(segments.back()));
+  }
+  for (std::size_t level = rings.size(); level-- > 0;) rings[level].all_gather(segments[level], -1);
 }
 
 }  // namespace
@@ -69,7 +70,7 @@ void sum_over_ranks(Communicator& world, Backend& backend, const Buffer& model, 
   }
   const std::size_t piece = levels.front().elements * sizeof(float);
   for (std::size_t first = 0; first < model.size(); first += piece)
-    sum_on_rings(rings, 0, model.slice(first, std::min(piece, model.size() - first)));
+    sum_on_rings(rings, model.slice(first, std::min(piece, model.size() - first)));
 }
 
 std::size_t scratch_bytes_of_sum(std::size_t elements, int ranks) {

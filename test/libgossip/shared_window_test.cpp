@@ -1,5 +1,4 @@
 #include "libgossip/exchange/shared_window.hpp"
-#include "compressors/codec.hpp"
 #include "core/shared_memory.hpp"
 #include "libgossip/comm/communicator_state.hpp"
 #include "test/support/checks.hpp"
@@ -10,6 +9,28 @@ namespace {
 
 bool reads_in_place(const Gossiper& gossiper) {
   return gossiper.describe().find("shared memory") != std::string::npos;
+}
+
+/// The parameters and the bits sent, after each step and in an evaluation.
+using History = std::vector<std::pair<Floats, std::uint64_t>>;
+
+History train(Communicator world, const Problem& problem, Options options, bool shared_memory) {
+  options.shared_memory = shared_memory || world.rank() > 0;  // One rank decides for all.
+  QuadraticModel model(problem, world.rank());
+  Optimizer optimizer(world, model.parameters(), options);
+  CHECK(reads_in_place(optimizer) == (shared_memory && world.size() > 1));
+  History history;
+  for (int step = 0; step < 12; ++step) {
+    if (step % world.size() == world.rank()) world.spend(2e-4);
+    if (step == 3) optimizer.set_peers(world.size() > 2 ? 2 : 1);
+    if (step == 8) optimizer.average_parameters();
+    const std::uint64_t bits = model.step(optimizer).bits_sent;
+    history.emplace_back(model.z(), bits);
+    if (step != 5) continue;
+    const auto scope = optimizer.averaged();
+    history.emplace_back(model.z(), 0);
+  }
+  return history;
 }
 
 }  // namespace
@@ -47,38 +68,23 @@ TEST_CASE("a slot is not reused while a slow reader still needs its message") {
 }
 
 TEST_CASE("reading in place changes no result and no count of bits") {
-  Communicator world = Communicator::world();
+  const Communicator world = Communicator::world();
   const Problem problem = Problem::random({700, 0, 33}, world.size());
-  for (Options options : main_methods()) {
+  for (const Options& options : main_methods()) {
     if (options.algorithm == "allreduce" || options.compressor.object()) continue;
     INFO(label(options));
-    const auto train = [&](bool shared_memory) {
-      options.shared_memory = shared_memory || world.rank() > 0;  // One rank decides for all.
-      QuadraticModel model(problem, world.rank());
-      Optimizer optimizer(world, model.parameters(), options);
-      CHECK(reads_in_place(optimizer) == (shared_memory && world.size() > 1));
-      if (reads_in_place(optimizer)) {
-        const MemoryUse memory = optimizer.resolved_options().memory;
-        const Layout layout(problem.tensor_sizes);
-        CHECK(memory.stepping - memory.state ==
-              2 * Codec(make_compressor(options.compressor.text()), layout).capacity());
-      }
-      std::vector<std::pair<Floats, std::uint64_t>> history;
-      for (int step = 0; step < 12; ++step) {
-        if (step % world.size() == world.rank()) world.spend(2e-4);
-        if (step == 3) optimizer.set_peers(world.size() > 2 ? 2 : 1);
-        if (step == 8) optimizer.average_parameters();
-        const std::uint64_t bits = model.step(optimizer).bits_sent;
-        history.emplace_back(model.z(), bits);
-        if (step != 5) continue;
-        const auto scope = optimizer.averaged();
-        history.emplace_back(model.z(), 0);
-      }
-      return history;
-    };
-    const auto copied = train(false);
-    CHECK((train(true) == copied));
+    const History copied = train(world, problem, options, /*shared_memory=*/false);
+    CHECK((train(world, problem, options, /*shared_memory=*/true) == copied));
   }
+}
+
+TEST_CASE("a window counts as two messages in a worker's memory") {
+  const Communicator world = Communicator::world();
+  if (world.size() == 1) return;
+  Floats z(1000);
+  const Optimizer optimizer(world, {{"z", z}}, {.topology = "complete"});
+  const MemoryUse memory = optimizer.resolved_options().memory;
+  CHECK(memory.stepping - memory.state == 2 * z.size() * sizeof(float));
 }
 
 }  // namespace gossip::test
