@@ -11,10 +11,10 @@ bool is_last(const Piece& piece, const Tensor& tensor) {
   return piece.first + piece.size == tensor.size;
 }
 
-/// A small model stays in the cache from step to step, where prefetching only costs time.
-bool is_worth_prefetching(const Layout& layout, const Piece& piece) {
+/// A small model stays in the cache from step to step, and the hardware predicts a single stage.
+bool is_worth_prefetching(const Layout& layout, const Piece& piece, std::size_t stages) {
   constexpr std::size_t cached_elements = std::size_t{1} << 19;
-  return piece.size >= tile_size && layout.elements() > cached_elements;
+  return stages > 1 && piece.size >= tile_size && layout.elements() > cached_elements;
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ void ThreadContext::run(const Layout& layout, std::span<const Piece> pieces) {
 void ThreadContext::run_stages(const Layout& layout, const Piece& piece) {
   const Tensor tensor = tensor_of(layout, piece);
   Prefetcher& prefetcher = scratch_.prefetcher;
-  prefetcher.reset(is_worth_prefetching(layout, piece));
+  prefetcher.reset(is_worth_prefetching(layout, piece, runners_.size()));
   for (Runner& runner : runners_) {
     std::visit([&](auto& each) { each.begin(tensor, scratch_); }, runner);
   }
