@@ -1,5 +1,6 @@
 // Measures how far each method raises a rank's peak resident memory, beside what the library says.
 #include "bench/benchmarks.hpp"
+#include "bench/process_memory.hpp"
 #include "bench/workload.hpp"
 
 #include <malloc.h>
@@ -26,18 +27,10 @@ class PeakMemory {
   [[nodiscard]] double growth() const { return high_water_mark() - start_; }
 
  private:
-  static double read_bytes(const char* path, const std::string& key) {
-    std::ifstream file(path);
-    for (std::string word; file >> word;) {
-      if (double kibibytes = 0; word == key + ':' && file >> kibibytes) return 1024 * kibibytes;
-    }
-    throw InputError(std::string(path) + " has no " + key + "; run on Linux 5.3 or later");
-  }
-
-  /// Shared memory is resident in each of its readers, so only this process's share of it counts.
+  /// Shared memory is resident in each of its readers, but exists only once.
   static double high_water_mark() {
-    return read_bytes("/proc/self/status", "VmHWM") - read_bytes("/proc/self/status", "RssShmem") +
-           read_bytes("/proc/self/smaps_rollup", "Pss_Shmem");
+    return process_bytes("status", "VmHWM") - process_bytes("status", "RssShmem") +
+           share_of_shared_memory();
   }
 
   double start_ = 0;

@@ -1,6 +1,7 @@
 // Measures whether time and memory per parameter stay constant in larger models, and in models with
 // many small tensors.
 #include "bench/benchmarks.hpp"
+#include "bench/process_memory.hpp"
 #include "bench/workload.hpp"
 
 #include <malloc.h>
@@ -10,7 +11,7 @@ namespace {
 
 double allocated_bytes() {
   const auto heap = mallinfo2();
-  return static_cast<double>(heap.uordblks + heap.hblkhd);
+  return static_cast<double>(heap.uordblks + heap.hblkhd) + share_of_shared_memory();
 }
 
 }  // namespace

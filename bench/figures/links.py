@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import json
+import statistics
 
-from programs import PEERS_PYTHON, ROOT, Table, bench, bytes_sent, run, slow_link, train
+from programs import PEERS_PYTHON, ROOT, Table, bench, bytes_sent, only, run, slow_link, train
 
 
 def link() -> Table:
     yield ["what", "measured", "against", "ratio"]
 
-    (result,) = bench(slow_link("100mbit"), "overlap")
+    results = [bench(slow_link("100mbit"), "overlap")[0] for _ in range(5)]
+    ratios = [result["over_transfer"] for result in results]
+    print(f"the overlapped steps' ratios: {ratios}", flush=True)
+    result = only(results, over_transfer=statistics.median(ratios))
     transfer = f"{result['transfer_ms']:.0f} ms each of compute and transfer"
     for name, key in (("an overlapped", "mean_ms"), ("a blocking", "blocking_ms")):
         ratio = result[key] / result["transfer_ms"]

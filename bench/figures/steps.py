@@ -119,11 +119,13 @@ def kernels() -> Table:
 
 def threads() -> Table:
     yield ["method", "ResNet-50: ms with 1 thread", "gain with 2", "one tensor: ms", "gain with 2"]
-    records = bench((*UNBOUND, 1), "threads")
-    for method in dict.fromkeys(record["method"] for record in records):
+    runs = [bench((*UNBOUND, 1), "threads --steps 16") for _ in range(REPEATS)]
+    for method in dict.fromkeys(record["method"] for record in runs[0]):
         row = [f"`{method}`"]
-        for record in (record for record in records if record["method"] == method):
-            row += [f"{record['one_thread_ms']:.1f}", f"{record['gain']:.2f}"]
+        for model in dict.fromkeys(record["model"] for record in runs[0]):
+            records = [only(run, method=method, model=model) for run in runs]
+            row.append(f"{statistics.median(record['one_thread_ms'] for record in records):.1f}")
+            row.append(f"{statistics.median(record['gain'] for record in records):.2f}")
         yield row
 
 
