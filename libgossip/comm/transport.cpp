@@ -114,9 +114,13 @@ std::size_t Channel::wait(Transfer& transfer, const Purpose& purpose) {
   seconds_waited_ += end - start;
   if (const Activity& posted = ending.activity_; transport_->observer && posted.peer >= 0) {
     transport_->observer({"wait", start, end, posted.peer});
-    transport_->observer({purpose.round < 0 ? "collective" : posted.name, posted.start,
-                          std::max(posted.start, transport_->end_time(ending.handle_)), posted.peer,
-                          posted.bytes + bytes});
+    Activity finished{purpose.round < 0 ? "collective" : posted.name, posted.start,
+                      std::max(posted.start, transport_->end_time(ending.handle_)), posted.peer,
+                      bytes};
+    transport_->observer(finished);
+    // A message in shared memory appears as a transfer of its own, as it does when it is copied.
+    finished.bytes = posted.bytes;
+    if (finished.bytes > 0) transport_->observer(finished);
   }
   return bytes;
 }
