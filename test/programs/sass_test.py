@@ -22,7 +22,7 @@ SMALL_BLOCKS = "SmallBlockCodec"
 FUSED.add(SMALL_BLOCKS)
 # These kernels stream whole models. The others touch messages, candidates or single elements.
 READERS = {"list_candidates", "pack_levels", "square_tiles", "round_range"}
-WRITERS = {"scale_tiles", "add_range", "widen_range"}
+WRITERS = {"add_range", "widen_range"}
 
 
 def dump(flag):
