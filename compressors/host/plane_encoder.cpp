@@ -31,12 +31,12 @@ void PlaneEncoder::observe(std::size_t first, std::span<const float> tile) {
 }
 
 std::size_t PlaneEncoder::finish_range(Encoders all, TileSource& source) {
-  if (!pieces_.empty()) {
-    set_scales(all);
-    for_each_tile(packs_need_scales() ? end_ - first_ : 0,
-                  [&](std::size_t offset, std::size_t count) {
-                    pack(first_ + offset, source.tile(first_ + offset, count));
-                  });
+  const bool lacks_scales = !pieces_.empty();
+  if (lacks_scales) set_scales(all);
+  if (lacks_scales && packs_need_scales()) {
+    for_each_tile(end_ - first_, [&](std::size_t offset, std::size_t count) {
+      pack(first_ + offset, source.tile(first_ + offset, count));
+    });
   }
   return format.words() * sizeof(formats::Word);
 }

@@ -107,7 +107,7 @@ class CpuBackend final : public Backend {
       thread_pool_->run(
           [&](std::size_t thread) { contexts_[thread].run_stages(layout(), pieces[thread]); });
       thread_pool_->run([&](std::size_t thread) {
-        contexts_[thread].finish_shared(layout(), pieces[thread], contexts_);
+        contexts_[thread].finish(layout(), pieces[thread], contexts_);
       });
     }
     run(partition.whole);

@@ -36,13 +36,7 @@ Granularity ThreadContext::prepare(const Pass& pass, std::size_t thread) {
 void ThreadContext::run(const Layout& layout, std::span<const Piece> pieces) {
   for (const Piece& piece : pieces) {
     run_stages(layout, piece);
-    const Tensor tensor = tensor_of(layout, piece);
-    for (Runner& runner : runners_) {
-      auto* const encode = std::get_if<EncodeRunner>(&runner);
-      if (encode == nullptr) continue;
-      const std::size_t length = encode->finish(tensor);
-      if (is_last(piece, tensor)) encode->close(tensor, length);
-    }
+    finish(layout, piece, {});
   }
 }
 
@@ -62,16 +56,16 @@ void ThreadContext::run_stages(const Layout& layout, const Piece& piece) {
   });
 }
 
-void ThreadContext::finish_shared(const Layout& layout, const Piece& piece,
-                                  std::span<const ThreadContext> all) {
+void ThreadContext::finish(const Layout& layout, const Piece& piece,
+                           std::span<const ThreadContext> sharers) {
   const Tensor tensor = tensor_of(layout, piece);
   for (std::size_t stage = 0; stage < runners_.size(); ++stage) {
     auto* const encode = std::get_if<EncodeRunner>(&runners_[stage]);
     if (encode == nullptr) continue;
     std::size_t length = 0;
-    if (codec_of(*encode->message).granularity() == Granularity::ranges) {
+    if (!sharers.empty() && codec_of(*encode->message).granularity() == Granularity::ranges) {
       encoders_.clear();
-      for (const ThreadContext& context : all) {
+      for (const ThreadContext& context : sharers) {
         encoders_.push_back(static_cast<compressors::RangeEncoder*>(
             std::get<EncodeRunner>(context.runners_[stage]).encoder));
       }

@@ -23,7 +23,8 @@ class ThreadContext {
 
   // A shared tensor takes these two calls. All threads must finish the first before the second.
   void run_stages(const Layout& layout, const Piece& piece);
-  void finish_shared(const Layout& layout, const Piece& piece, std::span<const ThreadContext> all);
+  /// `sharers` are all the threads, or none if this one needs nothing from the others.
+  void finish(const Layout& layout, const Piece& piece, std::span<const ThreadContext> sharers);
 
   void sum_squares(const Layout& layout, std::span<const Piece> pieces, const Sum& sum);
   /// Returns the result of `sum_squares`, with one value per tile.
