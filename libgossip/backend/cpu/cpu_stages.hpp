@@ -122,12 +122,13 @@ class TensorSum final : public TileSource {
 
 struct AssignRunner {
   const stages::Assign* stage;
+  Sum scaled = factor_at(stage->factor) * stage->sum;
   TensorSum sum{};
   float* target = nullptr;
   const float* where = nullptr;
 
   void begin(const Tensor& tensor, Scratch& scratch) {
-    sum.bind(factor_at(stage->factor) * stage->sum, tensor, scratch);
+    sum.bind(scaled, tensor, scratch);
     target = tensor.in(stage->target);
     where = tensor.in(stage->where);
     scratch.prefetch(tensor, {stage->target, stage->where});
@@ -140,13 +141,14 @@ struct AssignRunner {
 
 struct SgdRunner {
   const stages::Sgd* stage;
+  Sum clipped = factor_at(stage->gradient_factor) * stage->g;
   Tensor tensor{};
   TensorSum g{};
   simd::SgdSettings settings{};
 
   void begin(const Tensor& next, Scratch& scratch) {
     tensor = next;
-    g.bind(factor_at(stage->gradient_factor) * stage->g, tensor, scratch);
+    g.bind(clipped, tensor, scratch);
     if (!g.is_absent()) scratch.prefetch(tensor, {stage->target, stage->z, stage->m});
     const TensorOptions own = stage->tensor_options[tensor.index];
     settings = {stage->lr * own.lr_factor, own.weight_decay, own.momentum, stage->nesterov,
@@ -161,13 +163,14 @@ struct SgdRunner {
 
 struct AdamRunner {
   const stages::Adam* stage;
+  Sum clipped = factor_at(stage->gradient_factor) * stage->g;
   Tensor tensor{};
   TensorSum g{};
   simd::AdamSettings settings{};
 
   void begin(const Tensor& next, Scratch& scratch) {
     tensor = next;
-    g.bind(factor_at(stage->gradient_factor) * stage->g, tensor, scratch);
+    g.bind(clipped, tensor, scratch);
     if (!g.is_absent()) scratch.prefetch(tensor, {stage->target, stage->z});
     const TensorOptions own = stage->tensor_options[tensor.index];
     settings = {stage->lr * own.lr_factor, own.weight_decay, own.adam_decays(stage->decoupled),
