@@ -31,13 +31,9 @@ void Encoder::prepare(Message& message, std::int64_t round, bool lossless) {
 
 void Encoder::place(Message& message, std::int64_t round, bool lossless) {
   SharedWindow* const window = context_.channels_.window.get();
-  if (window == nullptr) return;
-  if (!lossless) {
-    const Buffer slot = window->acquire(context_.channels_.data, {"gossip round", round});
-    message = {.codec = codec_, .bytes = slot, .origin = {}, .window = window};
-  } else if (message.window != nullptr) {
-    message = {};  // An uncompressed message would not fit.
-  }
+  if (window == nullptr || lossless) return;  // An uncompressed message would not fit.
+  const Buffer slot = window->acquire(context_.channels_.data, {"gossip round", round});
+  message = {.codec = codec_, .bytes = slot, .origin = {}, .window = window};
 }
 
 void Encoder::encode(Message& message, std::int64_t round, const Sum& value, bool lossless) {

@@ -13,6 +13,7 @@ void Backend::prepare_message(Message& message, Codec& codec, const MessageOrigi
   if (message.codec != &codec) {
     message.memory = acquire(codec.capacity(), device_of_messages(codec));
     message.bytes = message.memory.slice(0, codec.capacity());
+    message.window = nullptr;
   }
   message.codec = &codec;
   message.origin = origin;

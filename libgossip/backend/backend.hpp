@@ -85,7 +85,7 @@ class Backend {
   /// Call this when an inbound transfer has finished. Work that is queued later sees its data.
   virtual void finish_inbound(const TransferBuffer& /*buffer*/) {}
 
-  /// Prepares `message` for `codec`. It allocates only if the message had another codec.
+  /// Prepares `message` for `codec`. If it had another codec, it gets new memory of its own.
   void prepare_message(Message& message, Codec& codec, const MessageOrigin& origin);
   /// Returns at least that many bytes on the host or the device, recycled ones if possible.
   Buffer acquire(std::size_t bytes, Device where);

@@ -36,7 +36,6 @@ void Exchange::open(const Message& sent) {
     if (sent.window != nullptr) {
       message = {sent.codec, sent.window->message_of(peer), sent.size, origin, {}, sent.window};
     } else {
-      if (message.window != nullptr) message = {};
       backend_->prepare_message(message, *sent.codec, origin);
     }
   }
