@@ -82,6 +82,7 @@ class ManagedTransport {
   [[nodiscard]] virtual bool progresses_in_background() const = 0;
   /// Returns the value for `Diagnosis::thread_level`.
   [[nodiscard]] virtual int thread_level() const { return -1; }
+  [[nodiscard]] bool is_mpi() const { return thread_level() >= 0; }
   /// Returns true if buffers may be in CUDA memory. `forced` is `Options::force_cuda_aware_mpi`.
   [[nodiscard]] virtual bool takes_device_memory(bool /*forced*/) const { return false; }
   /// Returns true if a receiver must know each message's sender and length in advance.

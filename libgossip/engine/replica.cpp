@@ -83,8 +83,7 @@ Replica::Replica(Communicator world, const std::vector<Parameter>& parameters, O
   if (shares_anchor && !options_.broadcast_parameters) adopt_average();
 
   // The transport cannot finish an asynchronous request at exit unless the peer polls for it.
-  const bool uses_mpi = transport().thread_level() >= 0;
-  if (plan->method->asynchronous && request.device.is_cuda() && uses_mpi) {
+  if (plan->method->asynchronous && request.device.is_cuda() && transport().is_mpi()) {
     exit_hook_.emplace(CudaExitHook::Stage::optimizers, [this](int status) {
       if (status == 0) shut_down();
     });
@@ -113,8 +112,7 @@ void Replica::connect(const Plan& first_plan, const BackendRequest& request) {
         cuts_whole_model ? group_->first_tensor() : 0);
     monitor_.emplace(*backend_, first_plan, world_.rank(), step_.number);
   });
-  const bool uses_mpi = transport().thread_level() >= 0;
-  if (!uses_mpi || !suits_shared_window(first_plan)) return;
+  if (!transport().is_mpi() || !suits_shared_window(first_plan)) return;
   const Codec codec(first_plan.compressor, model_->whole.backend().layout());
   channels_->window = SharedWindow::create(workers, codec.capacity(), may_share_memory());
 }
