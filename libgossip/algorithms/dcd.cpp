@@ -45,7 +45,8 @@ class Dcd final : public Algorithm {
 }  // namespace
 
 Method methods::dcd(Spec& /*spec*/) {
-  return {.tolerated_loss = Compressor::Loss::heavy,
+  return {.has_own_copies = true,
+          .tolerated_loss = Compressor::Loss::heavy,
           .check = require_static_doubly_stochastic,
           .make = construct<Dcd>()};
 }

@@ -72,7 +72,8 @@ class Ecd final : public Algorithm {
 }  // namespace
 
 Method methods::ecd(Spec& /*spec*/) {
-  return {.tolerated_loss = Compressor::Loss::heavy,
+  return {.has_own_copies = true,
+          .tolerated_loss = Compressor::Loss::heavy,
           .check = require_static_doubly_stochastic,
           .make = construct<Ecd>()};
 }

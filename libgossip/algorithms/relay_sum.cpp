@@ -94,6 +94,7 @@ void check_relay_sum(const Plan& plan, int /*worker*/) {
 
 Method methods::relay_sum(Spec& /*spec*/) {
   return {.ignores_weights = true,
+          .encodes_per_peer = true,
           .make_schedule = make_tree_schedule,
           .check = check_relay_sum,
           .make = construct<RelaySum>()};

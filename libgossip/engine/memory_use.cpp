@@ -48,7 +48,7 @@ std::size_t messages_per_exchange(const Plan& plan) {
     plan.schedule->intact().neighbourhood(plan.worker, round, neighbours);
     peers = std::max(peers, neighbours.in.size());
   }
-  return peers + (plan.method->name == "relay-sum" ? peers : 1);
+  return peers + (plan.method->encodes_per_peer ? peers : 1);
 }
 
 /// Returns the number of exchanges that hold messages at the same time.
@@ -62,8 +62,7 @@ std::size_t exchanges_in_use(const Plan& plan, const Inventory& inventory) {
 
 /// Returns the number of uncompressed rounds with which the algorithm restarts its public copies.
 std::size_t lossless_rounds(const Plan& plan) {
-  const Method& method = *plan.method;
-  const bool has_copies = method.uses_copies || method.name == "dcd" || method.name == "ecd";
+  const bool has_copies = plan.method->uses_copies || plan.method->has_own_copies;
   return has_copies && plan.schedule ? plan.schedule->representative_rounds() : 0;
 }
 

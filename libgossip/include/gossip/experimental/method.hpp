@@ -54,6 +54,10 @@ struct Method {
   bool needs_whole_model = false;
   /// It reads `Options::copies`.
   bool uses_copies = false;
+  /// It keeps public copies without reading that option. They restart with uncompressed rounds too.
+  bool has_own_copies = false;
+  /// It holds a message for each peer, and not one for all.
+  bool encodes_per_peer = false;
   /// It has a consensus step size. "auto" then gives one at which `choco` is stable, which may be
   /// too large for another algorithm.
   bool uses_stepsize = false;
@@ -94,7 +98,7 @@ auto construct(const Arguments&... arguments) {
 using MethodMaker = std::function<Method(Spec& spec)>;
 
 /// The version of the experimental headers. It changes whenever one of their classes does.
-constexpr int algorithm_interface = 2;
+constexpr int algorithm_interface = 3;
 
 /// Registers your own algorithm under `listing.name`. Call it in every process, before other
 /// threads use the library. Throws an InputError if the name is taken or invalid, or if the caller
