@@ -48,6 +48,10 @@ Options scripted(const Scripted::Script& script, Method method = {}) {
   return {.algorithm = name, .topology = "ring"};
 }
 
+dense::Matrix gradients_at(const dense::Matrix& x, const Problem& problem) {
+  return dense::to_matrix(problem.a).cwiseProduct(x - dense::to_matrix(problem.b));
+}
+
 }  // namespace
 
 TEST_CASE("a registered algorithm follows its paper's recurrence, in any number of buckets") {
@@ -63,7 +67,7 @@ TEST_CASE("a registered algorithm follows its paper's recurrence, in any number 
   Matrix d = 0 * run.x;
   Matrix h = run.x;
   for (; run.round < 10; ++run.round) {
-    const Matrix g = dense::to_matrix(problem.a).cwiseProduct(run.x - dense::to_matrix(problem.b));
+    const Matrix g = gradients_at(run.x, problem);
     const Matrix estimate = h + run.compress(run.x - lr * g - lr * d - h);
     h = 0.6 * h + 0.4 * estimate;
     d += 0.6 / (2 * lr) * (estimate - w * estimate);
@@ -142,8 +146,7 @@ TEST_CASE("a registered algorithm sees the clipped gradient, in every bucket") {
   options.buckets = 2;
   options.clip_norm = 0.25;
   const dense::Matrix start = dense::to_matrix(problem.start);
-  const dense::Matrix g =
-      dense::to_matrix(problem.a).cwiseProduct(start - dense::to_matrix(problem.b));
+  const dense::Matrix g = gradients_at(start, problem);
   const dense::Matrix actual = dense::to_matrix(run_simulated(problem, options, 1).back());
   CHECK((actual - (start - 0.25 * g / g.norm())).cwiseAbs().maxCoeff() < 1e-6);
 }
@@ -161,8 +164,7 @@ TEST_CASE("a registered algorithm sees the gradient and its norm, also on one wo
   options.lr = 0;
   options.buckets = 2;
   const dense::Matrix start = dense::to_matrix(problem.start);
-  const dense::Matrix g =
-      dense::to_matrix(problem.a).cwiseProduct(start - dense::to_matrix(problem.b));
+  const dense::Matrix g = gradients_at(start, problem);
   const dense::Matrix actual = dense::to_matrix(run_simulated(problem, options, 1).back());
   CHECK((actual - (start - g / g.norm())).cwiseAbs().maxCoeff() < 1e-6);
 
