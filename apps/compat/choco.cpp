@@ -163,8 +163,7 @@ double translate_batch(OldFlags& flags, Translation& train) {
   if (gpus > 1) {
     flags.note(
         fmt::format("a worker uses one GPU here, and accumulates the gradients of its {0} batches; "
-                    "--group-size "
-                    "{0} of 'gossip train' makes {0} ranks one worker",
+                    "--group-size {0} of 'gossip train' makes {0} ranks one worker",
                     gpus));
   }
   return batch * gpus;

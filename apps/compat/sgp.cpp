@@ -88,8 +88,7 @@ void note_idle_gpus(OldFlags& flags, const Translation& train, double batch) {
   const bool has_groups = train.values.at("algorithm") != "adpsgd";
   flags.note(fmt::format(
       "a rank uses one GPU, so {0} of this node's {1} would idle; {2} start {1} ranks per node "
-      "(srun "
-      "--ntasks-per-node={1}) with --batch_size {3}{4}",
+      "(srun --ntasks-per-node={1}) with --batch_size {3}{4}",
       gpus - ranks, gpus, has_groups ? "for the same training on all," : "to make each a worker,",
       std::ceil(batch * static_cast<double>(ranks) / static_cast<double>(gpus)),
       has_groups ? fmt::format(" -- --group-size {}", gpus / ranks) : ""));

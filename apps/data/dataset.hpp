@@ -29,7 +29,7 @@ struct Dataset final : Source {
     return split == Split::train ? train : test;
   }
   [[nodiscard]] std::span<const int> labels(Split split) const override { return of(split).labels; }
-  /// Writes `(input - mean) / deviation`.
+  /// Writes `(input - mean) / stddev`.
   bool read(Split split, std::size_t sample, const std::optional<Random>& augmentation,
             float* values) const override;
   [[nodiscard]] std::string fingerprint() const override;

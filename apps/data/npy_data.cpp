@@ -129,14 +129,17 @@ Dataset load_npy_tables(const std::string& train, const std::string& test,
                  test.empty() ? std::nullopt : std::optional(read_npy_table(test, label_column)));
 }
 
+bool is_npy_label_file(const FolderEntry& file) {
+  return file.ends_with({".npy"}) && file.has_word({"y", "label", "labels", "target", "targets"});
+}
+
 Dataset load_npy_folder(const std::string& path) {
   const std::vector<FolderEntry> entries = list_folder(path);
   const auto read_npy_split = [&](bool is_test) -> std::optional<NpySplit> {
     const auto find = [&](bool labels) {
       return find_one(entries, labels ? "labels" : "inputs", [&](const FolderEntry& file) {
         return file.ends_with({".npy"}) && !file.has_word({"val", "valid"}) &&
-               file.has_word({"test"}) == is_test &&
-               file.has_word({"y", "label", "labels", "target", "targets"}) == labels;
+               file.has_word({"test"}) == is_test && is_npy_label_file(file) == labels;
       });
     };
     const std::string inputs = find(false);

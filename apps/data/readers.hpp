@@ -25,5 +25,6 @@ std::unique_ptr<Source> make_synthetic(const DataRequest& request);
 std::unique_ptr<Source> make_synthetic_linear(Spec& spec);
 
 bool looks_like_libsvm(const std::string& path);
+bool is_npy_label_file(const FolderEntry& file);
 
 }  // namespace gossip::app

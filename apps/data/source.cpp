@@ -99,10 +99,7 @@ std::unique_ptr<Source> load_folder(const fs::path& folder, const DataRequest& r
     return load_image_folders(train, request.test_data.empty() ? own : fs::path(request.test_data),
                               request);
   }
-  if (has_file([](const FolderEntry& file) {
-        return file.ends_with({".npy"}) &&
-               file.has_word({"y", "label", "labels", "target", "targets"});
-      })) {
+  if (has_file(is_npy_label_file)) {
     return without_test_data(std::make_unique<Dataset>(load_npy_folder(folder)));
   }
   const fs::path table = find_one(entries, "training samples",
