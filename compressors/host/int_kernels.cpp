@@ -101,7 +101,7 @@ void encode_codes(std::span<const float> values, Word block, float* largest, Wor
   packer.pack_into(codes);
 }
 
-/// Returns the codes from element `i` on. Below 8 bits, they must all lie in one word.
+/// Returns the codes from element `i` on. `i` must be a multiple of the number of lanes.
 template <Word Bits, class D>
 HWY_INLINE auto load_codes(D /*d*/, const Word* codes, std::size_t i) {
   const hn::RebindToUnsigned<D> du;
@@ -109,10 +109,13 @@ HWY_INLINE auto load_codes(D /*d*/, const Word* codes, std::size_t i) {
     const auto* const bytes = reinterpret_cast<const std::uint8_t*>(codes);
     return hn::PromoteTo(du, hn::LoadU(hn::Rebind<std::uint8_t, D>(), bytes + i));
   } else {
-    const auto lanes = hn::Iota(du, static_cast<Word>(i % (word_bits / Bits)));
-    const auto shifted =
-        hn::Set(du, codes[i * Bits / word_bits]) >> hn::Mul(lanes, hn::Set(du, Bits));
-    return hn::And(shifted, hn::Set(du, (1U << Bits) - 1));
+    constexpr Word per_word = word_bits / Bits;
+    const Word* const first = codes + i / per_word;
+    auto words = hn::Set(du, first[0]);
+    if (hn::Lanes(du) > per_word)
+      words = hn::IfThenElse(hn::FirstN(du, per_word), words, hn::Set(du, first[1]));
+    const auto places = hn::And(hn::Iota(du, static_cast<Word>(i)), hn::Set(du, per_word - 1));
+    return hn::And(words >> hn::Mul(places, hn::Set(du, Bits)), hn::Set(du, (1U << Bits) - 1));
   }
 }
 
@@ -130,7 +133,7 @@ void add_codes(const float* largest, const Word* codes, Word block, auto scaled,
     const auto added = scaled(d, hn::Mul(normalised, magnitude));
     hn::StoreU(hn::Add(hn::LoadU(d, &target[first + i]), added), d, &target[first + i]);
   };
-  const hn::CappedTag<float, Bits == 4 ? 8 : 16> d;
+  const Floats d;
   std::size_t first = 0;
   for (; first + smallest_block <= target.size(); first += smallest_block) {
     const auto magnitude = hn::Set(d, largest[first >> block_bits]);
