@@ -131,12 +131,24 @@ alignas(64) constexpr auto transforms_of_bytes = [] {
   return table;
 }();
 
+/// Loads the signs from element `i` on, after the butterflies within a byte or within the vector.
+HWY_INLINE hn::Vec<Floats> load_transformed(const std::uint8_t* signs, std::size_t i) {
+  const Floats d;
+#if HWY_MAX_BYTES >= 64
+  if (hn::Lanes(d) == 16) {
+    const auto lower = hn::Load(hn::Half<Floats>(), transforms_of_bytes[signs[i / 8]].data());
+    const auto upper = hn::Load(hn::Half<Floats>(), transforms_of_bytes[signs[i / 8 + 1]].data());
+    return hn::Combine(d, hn::Sub(lower, upper), hn::Add(lower, upper));
+  }
+#endif
+  return hn::LoadU(d, &transforms_of_bytes[signs[i / 8]][i % 8]);
+}
+
 void transform_signs(const std::uint8_t* signs, float factor, std::span<float> result) {
-  if (result.size() >= 8) {
-    const hn::CappedTag<float, 8> d;
-    transform_from(d, result, 8, factor, [=](std::size_t i) HWY_ATTR {
-      return hn::LoadU(d, &transforms_of_bytes[signs[i / 8]][i % 8]);
-    });
+  const Floats d;
+  if (const std::size_t stride = std::max<std::size_t>(8, hn::Lanes(d)); result.size() >= stride) {
+    transform_from(d, result, stride, factor,
+                   [=](std::size_t i) HWY_ATTR { return load_transformed(signs, i); });
   } else {
     const hn::CappedTag<float, 1> one;
     transform_from(one, result, 1, factor, [=](std::size_t i) HWY_ATTR {
