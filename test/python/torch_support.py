@@ -1,6 +1,7 @@
 """What the PyTorch suites share. Their first argument is a scratch folder."""
 
 import contextlib
+import gc
 import itertools
 import sys
 import warnings
@@ -13,6 +14,8 @@ from torch import nn
 
 world = libgossip.init()
 torch.set_num_threads(1)
+# An optimizer searches all objects for its buffers' modules. This hides the imported ones from it.
+gc.freeze()
 FOLDERS = itertools.count()
 
 
