@@ -82,6 +82,8 @@ gossip_suite(life_cycle LABELS quick memory SOURCES libgossip/life_cycle_test.cp
 gossip_suite(extensions LABELS quick memory)
 target_link_libraries(test_extensions PRIVATE tests_of_extensions)
 gossip_suite(failure_sweep LABELS quick memory SOURCES libgossip/failure_sweep_test.cpp)
+# In a full run it is the longest suite, since it injects a failure at every call.
+set_tests_properties(failure_sweep PROPERTIES TIMEOUT 3600 COST 1000)
 gossip_suite(stepsize LABELS measures SOURCES libgossip/consensus_test.cpp libgossip/stepsize_test.cpp)
 gossip_suite(apps LABELS memory SOURCES apps/model_test.cpp apps/training_test.cpp fuzz/parsers.cpp
   fuzz/replay_test.cpp)
