@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 # shellcheck disable=SC2034 # the scripts that source this one use it
 build_packages=(
-  g++ cmake ninja-build ccache libopenmpi-dev openmpi-bin libeigen3-dev libopenblas-dev
+  g++ cmake make ninja-build ccache libopenmpi-dev openmpi-bin libeigen3-dev libopenblas-dev
   libcli11-dev libfmt-dev libhwy-dev nlohmann-json3-dev libtomlplusplus-dev zlib1g-dev
   libpng-dev libturbojpeg0-dev libutf8proc-dev dataset-fashion-mnist
 )
@@ -54,7 +54,7 @@ is_provided() {
     pkgconf) command -v pkg-config ;;
     iproute2) command -v tc || [[ -x /usr/sbin/tc ]] ;;
     slurm-wlm | slurm-wlm-basic-plugins) command -v sbatch ;;
-    ccache) true ;;
+    ccache | make) true ;; # The scripts can build without these.
     *) command -v "$1" ;;
   esac &>/dev/null
 }
