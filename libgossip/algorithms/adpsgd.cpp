@@ -145,6 +145,7 @@ Method methods::adpsgd(Spec& /*spec*/) {
   return {.ignores_weights = true,
           .asynchronous = true,
           .needs_whole_model = true,
+          .keeps_history = false,
           .make_schedule = make_bipartite_schedule,
           .make = construct<AdPsgd>()};
 }

@@ -160,6 +160,7 @@ Method methods::allreduce(Spec& /*spec*/) {
   return {.uses_graph = false,
           .takes_outer_optimizer = true,
           .needs_whole_model = true,
+          .keeps_history = false,
           .hops_per_round = RingAllReduce::hops,
           .check = check_allreduce,
           .make = make_allreduce};

@@ -62,6 +62,7 @@ Method methods::choco(Spec& /*spec*/) {
   return {.can_overlap = true,
           .can_extrapolate = true,
           .takes_outer_optimizer = true,
+          .keeps_history = false,
           .uses_copies = true,
           .uses_stepsize = true,
           .tolerated_loss = Compressor::Loss::heavy,

@@ -107,6 +107,7 @@ Method methods::sgp(Spec& /*spec*/) {
           .can_be_stale = true,
           .can_extrapolate = true,
           .takes_outer_optimizer = true,
+          .keeps_history = false,
           .takes_int8 = true,
           .can_share_memory = true,
           .check = require_self_weight_if_stale,

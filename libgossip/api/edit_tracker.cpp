@@ -2,10 +2,10 @@
 
 #include <gossip/edit_tracker.hpp>
 #include <gossip/error.hpp>
-#include <gossip/util/text.hpp>
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 
 namespace gossip {
@@ -35,12 +35,6 @@ Ranks ranks_with(const std::vector<Report>& reports, bool Report::* change) {
   return ranks;
 }
 
-bool keeps_history(const Options& options, const ResolvedOptions& resolved) {
-  constexpr std::array stateless{"sgp", "dpsgd", "choco", "allreduce", "adpsgd"};
-  return trim(options.slowmo) != "none" || !resolved.outer_optimizer.empty() ||
-         std::ranges::count(stateless, resolved.algorithm) == 0;
-}
-
 /// Reading the barrier's messages this many steps late couples the workers no more tightly than
 /// their algorithm does.
 int lag_of(const Options& options) {
@@ -57,7 +51,7 @@ EditTracker::EditTracker(Communicator world, const Options& options,
                                      : std::make_unique<OptionalBarrier>(world_, lag_of(options))),
       checksum_(std::move(checksum)),
       broadcasts_(options.broadcast_parameters),
-      keeps_history_(keeps_history(options, resolved)),
+      keeps_history_(resolved.keeps_history),
       shares_model_(resolved.shares_one_model),
       has_outer_optimizer_(!resolved.outer_optimizer.empty()),
       start_checksum_(checksum_()) {}

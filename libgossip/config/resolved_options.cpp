@@ -18,6 +18,7 @@ ResolvedOptions resolved_options_of(const Plan& plan) {
   resolved.consensus_stepsize = plan.consensus_stepsize;
   resolved.warnings = plan.warnings;
   resolved.shares_one_model = shares_one_model(plan);
+  resolved.keeps_history = plan.method->keeps_history || plan.slowmo || plan.outer;
   resolved.state_copies = plan.state.size();
   resolved.memory = plan.memory;
   if (plan.outer) resolved.outer_optimizer = to_string(*plan.outer);

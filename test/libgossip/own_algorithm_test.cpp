@@ -5,6 +5,7 @@
 #include "test/support/runs.hpp"
 #include "test/support/scratch_file.hpp"
 
+#include <gossip/edit_tracker.hpp>
 #include <gossip/experimental/blocking_exchange.hpp>
 
 #include <mutex>
@@ -185,6 +186,57 @@ TEST_CASE("a registered algorithm continues after a failure") {
              CHECK(optimizer.consensus_distance() < 1e-4);
            },
            {}, {{.rank = 2, .step = 4}});
+}
+
+TEST_CASE(
+    "one rank's edit resets a registered algorithm, unless it declares that it has no history") {
+  const auto is_reset = [](const Options& options) {
+    bool reset = false;
+    simulate(2, [&](const Communicator& world) {
+      EditTracker tracker(world, options, check_options(options, 2), [] { return 0U; });
+      tracker.resume(/*steps=*/5, {});
+      if (world.rank() == 1) tracker.record({.writes = 1, .tensors = 1});
+      const EditTracker::Repairs repairs = tracker.plan_repairs();
+      if (world.rank() == 0) reset = repairs.reset;
+    });
+    return reset;
+  };
+  const auto idle = [](Context& /*context*/) { return [] {}; };
+  CHECK(is_reset(scripted(idle)));
+  Options options = scripted(idle, {.keeps_history = false});
+  CHECK_FALSE(is_reset(options));
+  options.slowmo = "4:0.5";
+  CHECK(is_reset(options));
+}
+
+TEST_CASE("a registered algorithm's stated memory follows its Method") {
+  constexpr std::size_t elements = 4096;
+  const auto stated = [](Method method, const char* compressor) {
+    method.tolerated_loss = Compressor::Loss::heavy;
+    Options options = scripted(
+        [](Context& context) {
+          return [&, exchange = std::make_shared<BlockingExchange>(context)] {
+            exchange->run(context.values, context.start_round());
+          };
+        },
+        method);
+    options.compressor = compressor;
+    const Problem problem = Problem::random({elements}, 4);
+    MemoryUse memory;
+    simulate(4, [&](const Communicator& world) {
+      QuadraticModel model(problem, world.rank());
+      const Optimizer optimizer(world, model.parameters(), options);
+      if (world.rank() == 0) memory = optimizer.resolved_options().memory;
+    });
+    return memory;
+  };
+  constexpr std::size_t copy = elements * sizeof(float);
+  // On a ring, there is a second message to send.
+  CHECK(stated({.encodes_per_peer = true}, "none").stepping == stated({}, "none").stepping + copy);
+  // An uncompressed round holds one message to send, and two to receive.
+  const MemoryUse with_copies = stated({.has_own_copies = true}, "sign");
+  CHECK(with_copies.restarting >= with_copies.stepping + 5 * copy / 2);
+  CHECK(stated({}, "sign").restarting < with_copies.restarting);
 }
 
 TEST_CASE("the consensus step size follows its schedule") {

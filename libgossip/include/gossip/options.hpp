@@ -183,6 +183,9 @@ struct ResolvedOptions {
   /// `Options::copies` may have an effect.
   bool uses_copies = false;
   MemoryUse memory{};
+  /// The algorithm, SlowMo or the outer optimizer has state that would partly undo an edit of the
+  /// weights, until `reset_state` is called.
+  bool keeps_history = false;
 };
 
 /// Returns a one-line summary, without the warnings.

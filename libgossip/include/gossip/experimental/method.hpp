@@ -52,6 +52,9 @@ struct Method {
   /// It treats the model as one bucket, whatever the options say. A registered algorithm is then
   /// refused in node groups and with fragments.
   bool needs_whole_model = false;
+  /// Its state remembers past updates, as a momentum or an error does, and would partly undo a
+  /// trainer's edit of the weights. The PyTorch optimizers then reset that state after an edit.
+  bool keeps_history = true;
   /// It reads `Options::copies`.
   bool uses_copies = false;
   /// It keeps public copies without reading that option. They restart with uncompressed rounds too.
