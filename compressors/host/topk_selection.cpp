@@ -79,17 +79,16 @@ bool TopkSelection::finish() {
 }
 
 void TopkSelection::keep_top_k() {
-  auto [cut, ties] = find_cut(values(), kept_, floor_);
+  const auto [cut, ties] = find_cut(values(), kept_, floor_);
+  std::size_t ties_seen = 0;
   std::size_t written = 0;
   for (std::size_t i = 0; i < count_; ++i) {
     const std::int32_t key = formats::magnitude_key(values_[i]);
     indices_[written] = indices_[i];
     values_[written] = values_[i];
-    written += key > cut ? 1 : 0;
-    if (key == cut && ties > 0) [[unlikely]] {
-      --ties;
-      ++written;
-    }
+    // A test of its own for the ties would make GCC branch on each key, which is unpredictable.
+    written += key > cut - (ties_seen < ties ? 1 : 0) ? 1 : 0;
+    ties_seen += key == cut ? 1 : 0;
   }
   count_ = written;
   std::int32_t least = largest_key;
