@@ -81,32 +81,36 @@ void copy_where(const float* where, const float* values, std::span<float> target
 template <Norm Kind>
 double sum_in_lanes(std::span<const float> values) {
   constexpr std::size_t width = 16;
-  constexpr std::size_t quarter = width / 4;
-  const hn::CappedTag<double, quarter> d;
+  const hn::CappedTag<double, width / 2> d;
   const hn::Rebind<float, decltype(d)> narrow;
-  const auto load = [&](std::size_t i) HWY_ATTR {
+  const std::size_t lanes = hn::Lanes(d);
+  const auto add = [&](auto& sum, std::size_t i) HWY_ATTR {
     const auto v = hn::PromoteTo(d, hn::LoadU(narrow, values.data() + i));
-    return Kind == Norm::squares ? hn::Mul(v, v) : hn::Abs(v);
+    // The square of a float is exact in a double, so fusing it changes no bit.
+    sum = Kind == Norm::squares ? hn::MulAdd(v, v, sum) : hn::Add(sum, hn::Abs(v));
   };
 
   std::array<double, width> partial{};
   const std::size_t vectorised = values.size() / width * width;
-  for (std::size_t lane = 0; lane < quarter; lane += hn::Lanes(d)) {
-    // With four sums at once, no addition waits for the one before it.
+  // With four sums at once, no addition waits for the one before it. The widest vectors need two.
+  const bool has_four = 4 * lanes <= width;
+  for (std::size_t lane = 0; lane < width; lane += 4 * lanes) {
     auto first = hn::Zero(d);
     auto second = first;
     auto third = first;
     auto fourth = first;
     for (std::size_t i = lane; i < vectorised; i += width) {
-      first = hn::Add(first, load(i));
-      second = hn::Add(second, load(i + quarter));
-      third = hn::Add(third, load(i + 2 * quarter));
-      fourth = hn::Add(fourth, load(i + 3 * quarter));
+      add(first, i);
+      add(second, i + lanes);
+      if (!has_four) continue;
+      add(third, i + 2 * lanes);
+      add(fourth, i + 3 * lanes);
     }
     hn::StoreU(first, d, &partial[lane]);
-    hn::StoreU(second, d, &partial[lane + quarter]);
-    hn::StoreU(third, d, &partial[lane + 2 * quarter]);
-    hn::StoreU(fourth, d, &partial[lane + 3 * quarter]);
+    hn::StoreU(second, d, &partial[lane + lanes]);
+    if (!has_four) continue;
+    hn::StoreU(third, d, &partial[lane + 2 * lanes]);
+    hn::StoreU(fourth, d, &partial[lane + 3 * lanes]);
   }
   for (std::size_t i = vectorised; i < values.size(); ++i) {
     const double v = values[i];
