@@ -29,7 +29,8 @@ class IntDecoder final : public BlockDecoder<IntScheme> {
 };
 
 CompressorPtr ints(Spec& spec, formats::Word bits) {
-  return make_blockwise<IntEncoder, IntDecoder>(spec, IntScheme{.block = 64, .bits = bits});
+  return make_blockwise<IntEncoder, IntDecoder>(
+      spec, IntScheme{.block = IntScheme::default_block, .bits = bits});
 }
 
 }  // namespace

@@ -100,13 +100,13 @@ HWY_INLINE float largest_magnitude_in(std::span<const float> values) {
   const Floats d;
   const std::size_t lanes = hn::Lanes(d);
   auto keys = hn::Zero(Integers());
-  std::size_t i = 0;
-  for (; i + 2 * lanes <= values.size(); i += 2 * lanes) {
+  const std::size_t vectorised = values.size() / (2 * lanes) * (2 * lanes);
+  for (std::size_t i = 0; i < vectorised; i += 2 * lanes) {
     keys = hn::Max(keys,
                    hn::Max(magnitude_keys(d, &values[i]), magnitude_keys(d, &values[i + lanes])));
   }
   std::int32_t largest = hn::GetLane(hn::MaxOfLanes(Integers(), keys));
-  for (; i < values.size(); ++i) {
+  for (std::size_t i = vectorised; i < values.size(); ++i) {
     largest = std::max(largest, hn::GetLane(magnitude_keys(hn::CappedTag<float, 1>(), &values[i])));
   }
   return std::bit_cast<float>(largest);

@@ -32,6 +32,8 @@ struct BlockFormat : Blocks {
 /// Describes `int2`, `int4` or `int8`. A block's float is its largest magnitude M, and the code c
 /// stands for M (c - zero) / range. Dividing by M first means that no finite block can overflow.
 struct IntScheme {
+  static constexpr Word default_block = 64;
+
   Word block;
   Word bits;
 

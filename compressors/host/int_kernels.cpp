@@ -17,8 +17,7 @@ using formats::smallest_block;
 using formats::Word;
 using formats::word_bits;
 
-/// Collects one code per byte, and packs them by merging neighbouring bytes: once for codes of 4
-/// bits, and twice for codes of 2.
+/// Collects one code per byte, and packs them by merging neighbouring bytes.
 template <Word Bits>
 class CodePacker {
  public:
@@ -28,76 +27,85 @@ class CodePacker {
     std::fill(bytes() + count, bytes() + padded_count(), 0);
   }
 
-  HWY_INLINE std::uint8_t* bytes() { return reinterpret_cast<std::uint8_t*>(pairs_.data()); }
+  HWY_INLINE std::uint8_t* bytes() { return reinterpret_cast<std::uint8_t*>(groups_.data()); }
 
   HWY_INLINE void pack_into(Word* words) {
-    if constexpr (Bits == 2) merge<2>(padded_count() / 2);
-    if constexpr (Bits <= 4) merge<4>(padded_count() * Bits / 8);
+    if constexpr (Bits < 8) {
+      // With padding, the last vector would end beyond this part of the message.
+      if (count_ == padded_count()) return merge_into(reinterpret_cast<std::uint8_t*>(words));
+      merge_into(bytes());
+    }
     std::memcpy(words, bytes(), formats::words_for(count_ * Bits) * sizeof(Word));
   }
 
  private:
-  static constexpr std::size_t max_lanes = 32;
+  /// A group holds the codes that share a byte of the message.
+  using Group = hwy::UnsignedFromSize<8 / Bits>;
+  static constexpr std::size_t widest_vector = 64;
 
-  /// Even after two merges, this many codes fill complete vectors.
   [[nodiscard]] HWY_INLINE std::size_t padded_count() const {
-    return ceil_div(count_, 4 * max_lanes) * 4 * max_lanes;
+    return ceil_div(count_, widest_vector) * widest_vector;
   }
 
-  template <int Width>
-  HWY_INLINE void merge(std::size_t pairs) {
-    const hn::CappedTag<std::uint16_t, max_lanes> d;
-    const hn::Rebind<std::uint8_t, decltype(d)> narrow;
-    for (std::size_t i = 0; i < pairs; i += hn::Lanes(d)) {
-      const auto pair = hn::Load(d, &pairs_[i]);
-      hn::StoreU(hn::TruncateTo(narrow, hn::Or(pair, hn::ShiftRight<8 - Width>(pair))), narrow,
-                 bytes() + i);
-    }
-  }
-
-  alignas(64) std::array<std::uint16_t, formats::largest_block / 2> pairs_;
-  std::size_t count_;
-};
-
-// These two are `IntScheme::encode` and `IntScheme::decode` on vectors. They take `smallest_block`
-// elements at a time, which share a scale whatever the size of a block.
-
-template <Word Bits>
-void encode_codes(std::span<const float> values, Word block, float* largest, Word* codes) {
-  const IntScheme scheme{block, Bits};
-  const int block_bits = std::countr_zero(block);
-  // With the scales in a loop of their own, no division waits for its block's maximum.
-  bool is_finite = true;
-  for (std::size_t first = 0; first < values.size(); first += block) {
-    const float magnitude = largest_magnitude_in(
-        values.subspan(first, std::min<std::size_t>(block, values.size() - first)));
-    largest[first >> block_bits] = magnitude;
-    is_finite &= magnitude <= FLT_MAX;
-  }
-
-  const Floats d;
-  CodePacker<Bits> packer(values.size());
-  // The instruction sets treat NaN differently, so the scalar loop takes any tile that has one.
-  const std::size_t vectorised = is_finite ? values.size() / smallest_block * smallest_block : 0;
-  std::size_t first = 0;
-  while (first < vectorised) {
-    const auto divisor = hn::Set(d, IntScheme::divisor(largest[first >> block_bits]));
-    const std::size_t end = std::min(first + block, vectorised);
-    for (; first < end; first += smallest_block) {
-      for (std::size_t lane = 0; lane < smallest_block; lane += hn::Lanes(d)) {
-        const auto normalised = hn::Div(hn::LoadU(d, &values[first + lane]), divisor);
-        auto code = hn::Add(hn::Mul(normalised, hn::Set(d, scheme.range())),
-                            hn::Set(d, scheme.zero() + 0.5F));
-        // With more bits, rounding down is enough to keep the largest value in range.
-        if constexpr (Bits == 2) code = hn::Min(code, hn::Set(d, scheme.largest_code()));
-        store_low_bytes(floor_in_low_bits(code), packer.bytes() + first + lane);
+  HWY_INLINE void merge_into(std::uint8_t* packed) {
+    const hn::CappedTag<Group, widest_vector / sizeof(Group)> d;
+    const std::size_t groups = padded_count() / sizeof(Group);
+    for (std::size_t i = 0; i < groups; i += hn::Lanes(d)) {
+      const auto codes = hn::Load(d, &groups_[i]);
+      const auto pairs = hn::Or(codes, hn::ShiftRight<8 - Bits>(codes));
+      if constexpr (Bits == 2) {
+        store_low_bytes(hn::Or(pairs, hn::ShiftRight<16 - 2 * Bits>(pairs)), packed + i);
+      } else {
+        const hn::Rebind<std::uint8_t, decltype(d)> narrow;
+        hn::StoreU(hn::TruncateTo(narrow, pairs), narrow, packed + i);
       }
     }
   }
-  for (; first < values.size(); ++first) {
-    packer.bytes()[first] =
-        static_cast<std::uint8_t>(scheme.encode(values[first], largest[first >> block_bits]));
+
+  alignas(64) std::array<Group, formats::largest_block / sizeof(Group)> groups_;
+  std::size_t count_;
+};
+
+/// Calls `body(index, first, values)` on each block. The last may be short.
+HWY_INLINE void for_each_block(std::span<const float> values, auto block, const auto& body) {
+  std::size_t index = 0;
+  std::size_t first = 0;
+  for (; first + block <= values.size(); first += block)
+    body(index++, first, values.subspan(first, block));
+  if (first < values.size()) body(index, first, values.subspan(first));
+}
+
+/// This is `IntScheme::encode` on vectors. It writes one code per byte.
+HWY_INLINE void encode_block(IntScheme scheme, std::span<const float> values, float largest,
+                             std::uint8_t* bytes) {
+  const Floats d;
+  // The instruction sets treat NaN differently, so the scalar loop takes any block that has one.
+  const std::size_t vectorised =
+      largest <= FLT_MAX ? values.size() / hn::Lanes(d) * hn::Lanes(d) : 0;
+  const auto divisor = hn::Set(d, IntScheme::divisor(largest));
+  for (std::size_t i = 0; i < vectorised; i += hn::Lanes(d)) {
+    const auto normalised = hn::Div(hn::LoadU(d, &values[i]), divisor);
+    auto code =
+        hn::Add(hn::Mul(normalised, hn::Set(d, scheme.range())), hn::Set(d, scheme.zero() + 0.5F));
+    // With more bits, rounding down is enough to keep the largest value in range.
+    if (scheme.bits == 2) code = hn::Min(code, hn::Set(d, scheme.largest_code()));
+    store_low_bytes(floor_in_low_bits(code), bytes + i);
   }
+  for (std::size_t i = vectorised; i < values.size(); ++i)
+    bytes[i] = static_cast<std::uint8_t>(scheme.encode(values[i], largest));
+}
+
+template <Word Bits>
+void encode_codes(std::span<const float> values, auto block, float* largest, Word* codes) {
+  // With the scales in a loop of their own, no division waits for its block's maximum.
+  for_each_block(values, block, [=](std::size_t index, std::size_t /*first*/, auto part) HWY_ATTR {
+    largest[index] = largest_magnitude_in(part);
+  });
+  CodePacker<Bits> packer(values.size());
+  std::uint8_t* const bytes = packer.bytes();
+  for_each_block(values, block, [=](std::size_t index, std::size_t first, auto part) HWY_ATTR {
+    encode_block({block, Bits}, part, largest[index], bytes + first);
+  });
   packer.pack_into(codes);
 }
 
@@ -119,6 +127,8 @@ HWY_INLINE auto load_codes(D /*d*/, const Word* codes, std::size_t i) {
   }
 }
 
+/// This is `IntScheme::decode` on vectors. It takes `smallest_block` elements at a time, which
+/// share a scale whatever the size of a block.
 template <Word Bits>
 void add_codes(const float* largest, const Word* codes, Word block, auto scaled,
                std::span<float> target) {
@@ -146,9 +156,14 @@ void add_codes(const float* largest, const Word* codes, Word block, auto scaled,
 }
 
 void encode_ints(std::span<const float> values, IntScheme scheme, float* largest, Word* codes) {
-  if (scheme.bits == 2) return encode_codes<2>(values, scheme.block, largest, codes);
-  if (scheme.bits == 4) return encode_codes<4>(values, scheme.block, largest, codes);
-  encode_codes<8>(values, scheme.block, largest, codes);
+  const auto encode = [&](auto block) HWY_ATTR {
+    if (scheme.bits == 2) return encode_codes<2>(values, block, largest, codes);
+    if (scheme.bits == 4) return encode_codes<4>(values, block, largest, codes);
+    encode_codes<8>(values, block, largest, codes);
+  };
+  if (scheme.block != IntScheme::default_block) return encode(scheme.block);
+  // As a constant, the size lets the compiler unroll the short loops over a block.
+  encode(std::integral_constant<Word, IntScheme::default_block>());
 }
 
 void add_ints(const float* largest, const Word* codes, IntScheme scheme, float scale,

@@ -33,6 +33,27 @@ TEST_CASE("every compressor matches its scalar reference, byte for byte on all i
   }
 }
 
+TEST_CASE("an int block that is not finite has the same bytes everywhere, and spares the others") {
+  constexpr std::size_t block = 64;
+  for (const char* spec : {"int2", "int4", "int8"}) {
+    const auto compressor = make_compressor(spec);
+    Floats input = gaussian(1000, 1);
+    const Floats clean = scalar::compress(spec, input, {});
+    input[block + 5] = NAN;
+    input[3 * block] = -INFINITY;
+    const std::vector<std::byte> message = encoded(*compressor, input);
+    on_each_instruction_set([&] {
+      CHECK(encoded(*compressor, input) == message);
+      const Floats q = round_trip(*compressor, input);
+      for (std::size_t i = 0; i < q.size(); ++i) {
+        const bool is_affected = i / block == 1 || i / block == 3;
+        CHECK_MESSAGE((is_affected ? !std::isfinite(q[i]) : q[i] == clean[i]), spec, ", element ",
+                      i);
+      }
+    });
+  }
+}
+
 TEST_CASE("16-bit formats round every boundary to nearest even") {
   Floats values;
   for (std::uint32_t high = 0; high < 0x7F800; ++high) {  // The bits from fp16's half step up.
