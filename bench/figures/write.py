@@ -11,6 +11,7 @@ import failures
 import links
 import memory
 import optimizer_step
+import profiles
 import simulator_cost
 import steps
 import time_to_loss
@@ -39,6 +40,7 @@ TABLES = {
         machine,
         *time_to_loss.TABLES,
         *steps.TABLES,
+        profiles.profile,
         optimizer_step.optimizer_step,
         memory.memory,
         *(links.link, links.transports, links.simulator, links.workers),
