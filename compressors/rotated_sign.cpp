@@ -3,6 +3,7 @@
 // Gaussian ones.
 #include "compressors/blockwise.hpp"
 #include "compressors/host/bit_kernels.hpp"
+#include "compressors/host/blocks.hpp"
 #include "compressors/host/rotation_kernels.hpp"
 #include "core/vector_kernels.hpp"
 
@@ -28,14 +29,6 @@ class RotatedValues {
   std::size_t capacity_;
 };
 
-/// Calls `body(index, block)` on each block.
-template <class Body>
-void for_each_block(std::span<float> values, std::size_t block, const Body& body) {
-  for (std::size_t index = 0, first = 0; first < values.size(); ++index, first += block) {
-    body(index, values.subspan(first, std::min(block, values.size() - first)));
-  }
-}
-
 class RotatedSignEncoder final : public BlockEncoder<RotatedSignScheme> {
  public:
   using BlockEncoder::BlockEncoder;
@@ -46,11 +39,12 @@ class RotatedSignEncoder final : public BlockEncoder<RotatedSignScheme> {
     float* const means = part.scales(first);
     simd::apply_random_signs(values, part.random, static_cast<Word>(first), rotated.data());
     std::ranges::fill(rotated.subspan(values.size()), 0.0F);
-    for_each_block(rotated, scheme.block, [&](std::size_t index, std::span<float> block) {
-      const auto size = static_cast<float>(block.size());
-      simd::hadamard_transform(block, 1 / size);
-      means[index] = static_cast<float>(simd::sum_of(simd::Norm::magnitudes, block) / size);
-    });
+    for_each_block(
+        rotated, scheme.block, [&](std::size_t index, std::size_t /*start*/, auto block) {
+          const auto size = static_cast<float>(block.size());
+          simd::hadamard_transform(block, 1 / size);
+          means[index] = static_cast<float>(simd::sum_of(simd::Norm::magnitudes, block) / size);
+        });
     simd::pack_signs(rotated, part.codes(first));
   }
 
@@ -68,8 +62,8 @@ class RotatedSignDecoder final : public BlockDecoder<RotatedSignScheme> {
     if (offset == 0) {
       const float* const means = part.scales(first);
       const auto* const signs = reinterpret_cast<const std::uint8_t*>(part.codes(first));
-      for_each_block(rotated, scheme.block, [&](std::size_t index, std::span<float> block) {
-        simd::transform_signs(signs + index * scheme.block / 8, means[index], block);
+      for_each_block(rotated, scheme.block, [&](std::size_t index, std::size_t start, auto block) {
+        simd::transform_signs(signs + start / 8, means[index], block);
       });
     }
     simd::add_with_random_signs(&rotated[offset], part.random, static_cast<Word>(first), scale,

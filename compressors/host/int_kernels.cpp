@@ -1,5 +1,7 @@
 #include "compressors/host/int_kernels.hpp"
 
+#include "compressors/host/blocks.hpp"
+
 #include <algorithm>
 
 #undef HWY_TARGET_INCLUDE
@@ -12,6 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace gossip::simd::HWY_NAMESPACE {
 namespace {
 
+using compressors::for_each_block;
 using formats::IntScheme;
 using formats::smallest_block;
 using formats::Word;
@@ -65,15 +68,6 @@ class CodePacker {
   alignas(64) std::array<Group, formats::largest_block / sizeof(Group)> groups_;
   std::size_t count_;
 };
-
-/// Calls `body(index, first, values)` on each block. The last may be short.
-HWY_INLINE void for_each_block(std::span<const float> values, auto block, const auto& body) {
-  std::size_t index = 0;
-  std::size_t first = 0;
-  for (; first + block <= values.size(); first += block)
-    body(index++, first, values.subspan(first, block));
-  if (first < values.size()) body(index, first, values.subspan(first));
-}
 
 /// This is `IntScheme::encode` on vectors. It writes one code per byte.
 HWY_INLINE void encode_block(IntScheme scheme, std::span<const float> values, float largest,
